@@ -1,0 +1,49 @@
+PYTHON ?= python3
+NODES ?= 3
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH)
+
+# Runs a command, then stops the lab whatever the outcome.
+with_lab = $(BIN)/python -m lab check && { $(1); status=$$?; $(BIN)/python -m lab down; exit $$status; }
+
+.PHONY: demo test test-slow lint test-unit test-lab setup lock lab-up lab-down
+.NOTPARALLEL:
+
+demo: setup
+	$(BIN)/python -m lab demo $(NODES)
+
+test: lint test-unit test-lab
+
+lint: setup
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/ansible-lint
+
+test-unit: setup
+	$(BIN)/pytest -q tests/unit
+
+test-lab: setup
+	$(call with_lab,$(BIN)/molecule test --all && $(BIN)/pytest -v --durations=5 tests/integration)
+
+test-slow: setup
+	$(call with_lab,$(BIN)/pytest -v tests/slow)
+
+setup: .venv/.installed
+
+.venv/.installed: requirements-dev.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: set PYTHON=")'
+	$(PYTHON) -m venv .venv || { apt-get update && apt-get install --yes python3-venv && $(PYTHON) -m venv .venv; }
+	$(BIN)/pip install --quiet "$$(grep '^uv==' requirements-dev.txt)"
+	$(BIN)/uv pip sync --quiet --compile-bytecode --python .venv requirements-dev.txt
+	touch $@
+
+lock: setup
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-annotate --custom-compile-command 'make lock' \
+		--group dev --output-file requirements-dev.txt pyproject.toml
+
+lab-up: setup
+	$(BIN)/python -m lab up $(NODES)
+
+lab-down: setup
+	$(BIN)/python -m lab down

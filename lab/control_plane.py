@@ -1,0 +1,109 @@
+"""A real etcd, API server, scheduler and controller manager."""
+
+import asyncio
+import secrets
+import ssl
+import urllib.request
+from pathlib import Path
+
+import rattler
+import yaml
+
+from lab import layout, processes
+from lab.shell import cached, run, say, wait_for, write
+
+VERSION = "1.34.3"
+DIRECTORY = layout.STATE / "control-plane"
+CERTIFICATE = DIRECTORY / "server.crt"
+ETCD_URL = "http://127.0.0.1:23790"
+
+
+def binaries() -> Path:
+    async def install(prefix: Path) -> None:
+        specs = [f"kubernetes-server =={VERSION}", f"kubernetes-client =={VERSION}", "etcd"]
+        records = await rattler.solve(["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect())
+        await rattler.install(records, prefix, cache_dir=layout.CACHE / "conda", show_progress=False)
+
+    def build(prefix: Path) -> None:
+        say(f"installing Kubernetes {VERSION} (once)")
+        asyncio.run(install(prefix))
+
+    return cached(layout.CACHE / f"kubernetes-{VERSION}", build) / "bin"
+
+
+def create_credentials(node_names: list[str]) -> dict[str, str]:
+    """Write the certificate, the token file and the administrator's kubeconfig; return each kubelet's token."""
+    DIRECTORY.mkdir(parents=True)
+    run(
+        *("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "365", "-subj", "/CN=lab"),
+        *("-addext", f"subjectAltName=IP:{layout.GATEWAY}", "-addext", "keyUsage=digitalSignature,keyCertSign"),
+        *("-keyout", DIRECTORY / "server.key", "-out", CERTIFICATE),
+    )
+    admin = secrets.token_hex()
+    tokens = {name: secrets.token_hex() for name in node_names}
+    rows = [f"{admin},admin,admin,system:masters"]
+    rows += [f"{token},system:node:{name},{name},system:nodes" for name, token in tokens.items()]
+    write(DIRECTORY / "tokens.csv", "\n".join(rows) + "\n", 0o600)
+    kubeconfig = {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": "lab",
+        "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "admin"}}],
+        "clusters": [{"name": "lab", "cluster": {"server": layout.API_URL, "certificate-authority": str(CERTIFICATE)}}],
+        "users": [{"name": "admin", "user": {"token": admin}}],
+    }
+    write(layout.KUBECONFIG, yaml.safe_dump(kubeconfig), 0o600)
+    return tokens
+
+
+def start() -> None:
+    programs = binaries()
+    key = DIRECTORY / "server.key"
+    processes.start(
+        "etcd",
+        programs / "etcd",
+        f"--data-dir={DIRECTORY / 'etcd'}",
+        f"--listen-client-urls={ETCD_URL}",
+        f"--advertise-client-urls={ETCD_URL}",
+        "--listen-peer-urls=http://127.0.0.1:23800",
+        "--unsafe-no-fsync",
+    )
+    processes.start(
+        "kube-apiserver",
+        programs / "kube-apiserver",
+        f"--etcd-servers={ETCD_URL}",
+        f"--bind-address={layout.GATEWAY}",
+        f"--advertise-address={layout.GATEWAY}",
+        f"--secure-port={layout.API_PORT}",
+        "--endpoint-reconciler-type=none",
+        "--service-cluster-ip-range=10.214.0.0/16",
+        f"--tls-cert-file={CERTIFICATE}",
+        f"--tls-private-key-file={key}",
+        f"--token-auth-file={DIRECTORY / 'tokens.csv'}",
+        "--authorization-mode=Node,RBAC",
+        "--enable-admission-plugins=NodeRestriction",
+        "--allow-privileged",
+        "--service-account-issuer=https://kubernetes.default.svc",
+        f"--service-account-key-file={key}",
+        f"--service-account-signing-key-file={key}",
+    )
+    wait_for(f"the API server (see {layout.LOGS})", _ready)
+    client = (f"--kubeconfig={layout.KUBECONFIG}", "--secure-port=0", "--leader-elect=false")
+    processes.start("kube-scheduler", programs / "kube-scheduler", *client)
+    processes.start(
+        "kube-controller-manager",
+        programs / "kube-controller-manager",
+        *client,
+        f"--service-account-private-key-file={key}",
+        f"--root-ca-file={CERTIFICATE}",
+    )
+
+
+def _ready() -> bool:
+    context = ssl.create_default_context(cafile=CERTIFICATE)
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=context))
+    try:
+        direct.open(f"{layout.API_URL}/readyz", timeout=2).close()
+    except OSError:
+        return False
+    return True

@@ -1,0 +1,59 @@
+"""Starting and stopping the whole lab."""
+
+import os
+import shutil
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from lab import client, control_plane, images, inventory, layout, network, nodes, prerequisites, processes, repositories
+from lab.shell import say, wait_for
+from lab.spec import NodeSpec
+
+
+def up(specs: list[NodeSpec]) -> None:
+    """Start bare nodes, in place of any lab that is running or was killed."""
+    prerequisites.check_machine()
+    prerequisites.install_packages()
+    os.umask(0o022)
+    _build_caches(specs)
+    down()
+    layout.STATE.mkdir(mode=0o700)
+    network.create_bridge()
+    processes.start("repositories", sys.executable, "-m", "lab.server", repositories.directory())
+    tokens = control_plane.create_credentials([spec.name for spec in specs])
+    nodes.create_ssh_keys()
+    inventory.write_files(specs)
+    for number, spec in enumerate(specs, 1):
+        nodes.start(spec, number, tokens[spec.name])
+    members = {spec.name for spec in specs if spec.kubelet == "yes"}
+    if members:
+        control_plane.start()
+    for spec in specs:
+        booted = partial(client.succeeds, spec.name, "systemctl is-active multi-user.target")
+        wait_for(f"{spec.name} to boot (see {layout.LOGS})", booted)
+    if members:
+        wait_for("the Nodes to be ready", lambda: members <= _schedulable_nodes())
+    say(f"{', '.join(spec.name for spec in specs)} up; the inventory is {layout.INVENTORY}")
+
+
+def down() -> None:
+    prerequisites.check_machine()
+    processes.stop()
+    if shutil.which("ip"):
+        network.remove()
+    for directory in (layout.STATE, layout.OUTPUT):
+        shutil.rmtree(directory, ignore_errors=True)
+
+
+def _build_caches(specs: list[NodeSpec]) -> None:
+    releases = {"trixie"} | {spec.system.image for spec in specs}
+    with ThreadPoolExecutor() as pool:
+        jobs = [pool.submit(images.root_file_system, release) for release in releases]
+        jobs += [pool.submit(control_plane.binaries), pool.submit(repositories.directory)]
+    for job in jobs:
+        job.result()
+
+
+def _schedulable_nodes() -> set[str]:
+    return {node["metadata"]["name"] for node in client.get("nodes") if not node["spec"].get("taints")}

@@ -1,0 +1,102 @@
+"""What NVIDIA's kernel modules would do: sysfs entries, device nodes and reference counts."""
+
+import contextlib
+import glob
+import os
+import shutil
+import stat
+import subprocess
+from pathlib import Path
+
+from lab.node import machine
+
+SYSFS = Path("/sys/module")
+# The module's own memory: gone when it is unloaded. libcuda.c reads it too.
+MEMORY = SYSFS / "nvidia/lab"
+NVML = Path("/usr/lib/x86_64-linux-gnu/libnvidia-ml.so.1")
+
+
+class DriverError(Exception):
+    def __init__(self, message: str, status: int = 1) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def loaded_version(module: str = "nvidia") -> str | None:
+    path = SYSFS / module / "version"
+    return path.read_text().strip() if path.exists() else None
+
+
+def load(module: str) -> None:
+    if loaded_version(module):
+        return
+    version = _modinfo(module, "version")
+    if not version:
+        raise DriverError(f"FATAL: Module {module} not found in directory /lib/modules/{os.uname().release}")
+    if module == "nvidia":
+        _probe(version, is_open=_modinfo(module, "license") != "NVIDIA")
+    else:
+        load("nvidia")
+        if loaded_version() != version:
+            raise DriverError(f"ERROR: could not insert '{module}': Invalid argument")
+        (SYSFS / "nvidia/holders" / module).touch()
+    (SYSFS / module / "holders").mkdir(parents=True, exist_ok=True)
+    (SYSFS / module / "version").write_text(f"{version}\n")
+
+
+def unload(module: str) -> None:
+    if not loaded_version(module):
+        return
+    devices = {"nvidia": "/dev/nvidia", "nvidia_uvm": "/dev/nvidia-uvm", "nvidia_modeset": "/dev/nvidia-modeset"}
+    if any((SYSFS / module / "holders").iterdir()) or holders(devices[module]):
+        raise DriverError(f"FATAL: Module {module} is in use.")
+    shutil.rmtree(SYSFS / module)
+    (SYSFS / "nvidia/holders" / module).unlink(missing_ok=True)
+
+
+def holders(device_prefix: str) -> set[int]:
+    found = set()
+    for descriptor in glob.glob("/proc/[0-9]*/fd/*"):
+        with contextlib.suppress(OSError):
+            if os.readlink(descriptor).startswith(device_prefix):
+                found.add(int(descriptor.split("/")[2]))
+    return found
+
+
+def create_device(name: str) -> None:
+    # The numbers of /dev/null, so that the node can be opened.
+    with contextlib.suppress(FileExistsError):
+        os.mknod(f"/dev/{name}", stat.S_IFCHR | 0o666, os.makedev(1, 3))
+
+
+def initialize_nvml() -> str:
+    """What nvmlInit does as root: load the module, make the device nodes, compare versions."""
+    if not NVML.exists():
+        raise DriverError("NVIDIA-SMI couldn't find libnvidia-ml.so library in your system.", 12)
+    try:
+        load("nvidia")
+    except DriverError:
+        raise DriverError("NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver.", 9) from None
+    library = NVML.resolve().name.removeprefix("libnvidia-ml.so.")
+    if library != loaded_version():
+        message = f"Failed to initialize NVML: Driver/library version mismatch\nNVML library version: {library}"
+        raise DriverError(message, 18)
+    for name in ("nvidiactl", *(f"nvidia{gpu.minor}" for gpu in machine.visible_gpus())):
+        create_device(name)
+    return library
+
+
+def _probe(version: str, is_open: bool) -> None:
+    gpus = machine.gpus()
+    architectures = {gpu.model.architecture for gpu in gpus}
+    too_old = "Volta" in architectures and (is_open or int(version.partition(".")[0]) > 580)
+    too_new = "Blackwell" in architectures and not is_open
+    if not gpus or too_old or too_new or (SYSFS / "nouveau").exists():
+        raise DriverError("ERROR: could not insert 'nvidia': No such device")
+    MEMORY.mkdir(parents=True, exist_ok=True)
+    (MEMORY / "uuids").write_text("".join(f"{gpu.uuid}\n" for gpu in gpus))
+
+
+def _modinfo(module: str, field: str) -> str:
+    done = subprocess.run(["/usr/sbin/modinfo", "-F", field, module], capture_output=True, text=True, check=False)
+    return done.stdout.strip()

@@ -1,0 +1,1 @@
+"""A simulated kubelet. It runs no container, but plays the part of NVIDIA's images."""

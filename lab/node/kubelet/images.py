@@ -1,0 +1,37 @@
+"""Which part each image plays."""
+
+from lab.node import kernel, machine
+from lab.node.kubelet import dra, exporter
+from lab.node.kubelet.container import Container, NotStarted
+
+
+def start(container: Container) -> None:
+    name, _, tag = container.spec["image"].rpartition("/")[2].partition(":")
+    tags, program = IMAGES.get(name, ((tag,), _job))
+    if tag not in tags:
+        raise NotStarted(f"failed to pull image {container.spec['image']}: not found", "ImagePullBackOff")
+    program(container)
+
+
+def _vector_add(container: Container) -> None:
+    container.result = (0, "Test PASSED")
+    if not container.gpus:
+        container.result = (1, "Failed to allocate device vector A (error code CUDA driver version is insufficient)!")
+    elif container.gpus[0].minor == machine.fault("cuda-wrong"):
+        container.result = (1, "Result verification failed at element 0!")
+
+
+def _job(container: Container) -> None:
+    """Any other image is a user's job, which computes on its GPUs until it is deleted."""
+    if container.gpus:
+        container.require_driver()
+        kernel.load("nvidia_uvm")
+        container.hold("nvidia-uvm", *(f"nvidia{gpu.minor}" for gpu in container.gpus))
+
+
+IMAGES = {
+    "dra-driver-nvidia-gpu": (("v0.4.1", "v0.5.0"), dra.start),
+    "dcgm": (("4.6.0-1-ubuntu24.04",), exporter.start_engine),
+    "dcgm-exporter": (("4.6.0-4.8.3-distroless",), exporter.start),
+    "cuda-sample": (("vectoradd-cuda12.5.0", "vectoradd-cuda12.5.0-ubuntu22.04"), _vector_add),
+}

@@ -1,0 +1,133 @@
+"""The life of a pod: volumes, claims, containers, status, and deletion."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from lab.node import machine
+from lab.node.kubelet import api, dra, exporter, images, runtime
+from lab.node.kubelet.container import Container, NotStarted
+
+
+@dataclass
+class PodState:
+    containers: dict[str, Container] = field(default_factory=dict)
+    prepared: bool = False
+    reported: api.Object = field(default_factory=dict)
+
+
+class Pods:
+    def __init__(self) -> None:
+        self.states: dict[str, PodState] = {}
+
+    def sync(self, pods: list[api.Object]) -> bool:
+        """Returns whether every pod has settled."""
+        for uid in self.states.keys() - {pod["metadata"]["uid"] for pod in pods}:
+            _stop(self.states.pop(uid))
+        settled = [_sync_pod(pod, self.states.setdefault(pod["metadata"]["uid"], PodState())) for pod in pods]
+        return all(settled)
+
+
+def _sync_pod(pod: api.Object, state: PodState) -> bool:
+    metadata = pod["metadata"]
+    path = f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}"
+    if metadata.get("deletionTimestamp"):
+        _stop(state)
+        if state.prepared and not dra.plugin_is_running():
+            return False  # only the plugin can unprepare a claim
+        api.call("DELETE", path, {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}})
+        return True
+    if pod["status"].get("phase") in ("Succeeded", "Failed"):
+        state.prepared = False
+        return True
+    status = _run(pod, state)
+    if status != state.reported:
+        api.call("PATCH", f"{path}/status", {"status": status})
+        state.reported = status
+    return not any(container["state"]["waiting"] for container in status["containerStatuses"])
+
+
+def _run(pod: api.Object, state: PodState) -> api.Object:
+    spec = pod["spec"]
+    statuses: dict[str, list[api.Object]] = {"initContainers": [], "containers": []}
+    for kind, entries in statuses.items():
+        for container in spec.get(kind, []):
+            if any(entry["state"]["waiting"] for entry in statuses["initContainers"]):
+                current: api.Object = {"waiting": {"reason": "PodInitializing", "message": ""}}
+            else:
+                current = _container_state(pod, container, state)
+            entries.append(
+                {
+                    "name": container["name"],
+                    "image": container["image"],
+                    "ready": "running" in current,
+                    "restartCount": 0,
+                    "state": {"waiting": None, "running": None, "terminated": None} | current,
+                }
+            )
+    states = [entry["state"] for entry in statuses["containers"]]
+    phase = "Running" if any(current["running"] for current in states) else "Pending"
+    if all(current["terminated"] for current in states):
+        phase = "Failed" if any(current["terminated"]["exitCode"] for current in states) else "Succeeded"
+    ready = str(all(entry["ready"] for entry in statuses["containers"]))
+    return {
+        "phase": phase,
+        "hostIP": api.ADDRESS,
+        # The lab has no pod network: the simulated exporter listens on the node's address.
+        "podIP": api.ADDRESS,
+        "conditions": [{"type": kind, "status": ready} for kind in ("Ready", "ContainersReady")],
+        "initContainerStatuses": statuses["initContainers"],
+        "containerStatuses": statuses["containers"],
+    }
+
+
+def _container_state(pod: api.Object, spec: api.Object, state: PodState) -> api.Object:
+    container = state.containers.get(spec["name"])
+    if not container:
+        try:
+            _mount_volumes(pod)
+            container = Container(pod, spec, _injected_gpus(pod, spec, state))
+            images.start(container)
+        except NotStarted as failure:
+            return {"waiting": {"reason": failure.reason, "message": str(failure)}}
+        state.containers[spec["name"]] = container
+    if container.result is None:
+        return {"running": {"startedAt": pod["metadata"]["creationTimestamp"]}}
+    code, log = container.result
+    shown = code and spec.get("terminationMessagePolicy") == "FallbackToLogsOnError"
+    return {
+        "terminated": {"exitCode": code, "reason": "Error" if code else "Completed", "message": log if shown else ""}
+    }
+
+
+def _mount_volumes(pod: api.Object) -> None:
+    for volume in pod["spec"].get("volumes", []):
+        source = volume.get("hostPath", {})
+        if source.get("type") == "DirectoryOrCreate":
+            Path(source["path"]).mkdir(parents=True, exist_ok=True)
+        if source.get("type") == "Directory" and not Path(source["path"]).is_dir():
+            raise NotStarted(f"hostPath type check failed: {source['path']} is not a directory", "ContainerCreating")
+
+
+def _injected_gpus(pod: api.Object, spec: api.Object, state: PodState) -> list[machine.Gpu]:
+    config = runtime.live_config()
+    if class_name := pod["spec"].get("runtimeClassName"):
+        handler = api.call("GET", f"/apis/node.k8s.io/v1/runtimeclasses/{class_name}")["handler"]
+        options = config["containerd"]["runtimes"].get(handler, {}).get("options") or {}
+        binary = Path(options.get("BinaryName") or "/missing")
+        if not binary.exists():
+            raise NotStarted(f'no runtime for "{handler}" is configured', "ContainerCreating")
+        if binary.name == "nvidia-container-runtime":
+            return machine.visible_gpus()
+    claims = dra.prepare(pod)
+    state.prepared = bool(claims)
+    # With CDI off, containerd starts the container all the same, without its devices.
+    used = spec.get("resources", {}).get("claims", []) if config.get("enableCDI") else []
+    return [gpu for claim in used for gpu in claims[claim["name"]]]
+
+
+def _stop(state: PodState) -> None:
+    for container in state.containers.values():
+        container.stop()
+        dra.stopped(container)
+        exporter.stopped(container)
+    state.containers.clear()

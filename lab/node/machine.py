@@ -1,0 +1,73 @@
+"""A node's GPUs and their faults."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import NamedTuple
+
+HOME = Path("/opt/lab")
+
+
+class Model(NamedTuple):
+    product: str
+    device_id: int
+    architecture: str
+    capability: str
+    memory_mib: int
+
+
+MODELS = {
+    "v100": Model("Tesla V100-SXM2-32GB", 0x1DB5, "Volta", "7.0", 32768),
+    "t4": Model("Tesla T4", 0x1EB8, "Turing", "7.5", 15360),
+    "a100": Model("NVIDIA A100-SXM4-80GB", 0x20B2, "Ampere", "8.0", 81920),
+    "l40s": Model("NVIDIA L40S", 0x26B9, "Ada Lovelace", "8.9", 46068),
+    "h100": Model("NVIDIA H100 80GB HBM3", 0x2330, "Hopper", "9.0", 81559),
+    "b200": Model("NVIDIA B200", 0x2901, "Blackwell", "10.0", 183359),
+}
+
+FAULTS = {
+    "lost-gpu": "the driver does not see the GPU",
+    "ecc": "an uncorrected ECC error",
+    "remap-failed": "row remapping failed",
+    "xid": "Xid 119 in the kernel log",
+    "smi-hang": "nvidia-smi never returns",
+    "cuda-hang": "a CUDA kernel never finishes",
+    "cuda-wrong": "a CUDA kernel gives a wrong result",
+    "dkms": "the module build fails",
+    "empty-slice": "the DRA plugin publishes no GPU",
+    "missing-series": "the exporter leaves the GPU out",
+}
+
+
+class Gpu(NamedTuple):
+    minor: int
+    address: str
+    uuid: str
+    model: Model
+
+
+def pci_address(index: int) -> str:
+    return f"0000:{0x18 + 0x0B * index:02x}:00.0"
+
+
+def gpus() -> list[Gpu]:
+    machine = json.loads((HOME / "machine.json").read_text())
+    return [
+        Gpu(index, pci_address(index), _uuid(machine["name"], index), MODELS[machine["gpu"]])
+        for index in range(machine["count"])
+    ]
+
+
+def visible_gpus() -> list[Gpu]:
+    return [gpu for gpu in gpus() if gpu.minor != fault("lost-gpu")]
+
+
+def fault(name: str) -> int | None:
+    """The GPU that has this fault, if it is set."""
+    path = HOME / "faults" / name
+    return int(path.read_text()) if path.exists() else None
+
+
+def _uuid(node: str, index: int) -> str:
+    digits = hashlib.sha256(f"{node}/{index}".encode()).hexdigest()
+    return f"GPU-{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:32]}"

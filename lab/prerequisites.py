@@ -1,0 +1,51 @@
+"""What the lab needs of the machine."""
+
+import os
+import platform
+import shutil
+from pathlib import Path
+
+from lab.shell import LabError, run, say
+
+ELSEWHERE = "These work anywhere: `make lint`, `make test-unit` and the `render` playbook."
+
+# Debian package: a program or file that it brings.
+PACKAGES = {
+    "apt-utils": "apt-ftparchive",
+    "debian-archive-keyring": "/usr/share/keyrings/debian-archive-trixie-automatic.gpg",
+    "gcc": "gcc",
+    "git": "git",
+    "gnupg": "gpg",
+    "iproute2": "ip",
+    "libc6-dev": "/usr/include/stdio.h",
+    "mmdebstrap": "mmdebstrap",
+    "openssh-client": "ssh",
+    "openssl": "openssl",
+    "systemd-container": "systemd-nspawn",
+}
+
+
+def check_machine() -> None:
+    if platform.system() != "Linux" or platform.machine() != "x86_64":
+        raise LabError(f"the lab needs Linux on x86_64, not {platform.system()} on {platform.machine()}. {ELSEWHERE}")
+    if os.geteuid() != 0:
+        raise LabError(f"the lab needs root, to make network namespaces and boot containers. {ELSEWHERE}")
+
+
+def install_packages() -> None:
+    missing = [name for name, sign in PACKAGES.items() if not _present(sign)]
+    if not missing:
+        return
+    if not shutil.which("apt-get"):
+        raise LabError(f"the lab needs the Debian packages {', '.join(missing)}, and apt-get is missing. {ELSEWHERE}")
+    say(f"installing {', '.join(missing)}")
+    install = ("apt-get", "install", "--yes", "--no-install-recommends", *missing)
+    try:
+        run("apt-get", "update")
+    except LabError as error:
+        say(f"going on, since the broken source may be unrelated: {error}")
+    run(*install, env={**os.environ, "DEBIAN_FRONTEND": "noninteractive"})
+
+
+def _present(sign: str) -> bool:
+    return Path(sign).exists() if sign.startswith("/") else bool(shutil.which(sign))

@@ -1,0 +1,78 @@
+"""What a lab node is made of, and how that is written on the command line."""
+
+import re
+from dataclasses import dataclass
+
+from lab import layout
+from lab.node.machine import FAULTS, MODELS
+from lab.shell import LabError
+
+
+@dataclass(frozen=True)
+class System:
+    image: str  # the Debian release that provides the files
+    id: str
+    version: str
+    codename: str
+
+
+# Ubuntu nodes are Debian with Ubuntu's os-release, archive layout and package names.
+SYSTEMS = {
+    "debian12": System("bookworm", "debian", "12", "bookworm"),
+    "debian13": System("trixie", "debian", "13", "trixie"),
+    "ubuntu2204": System("trixie", "ubuntu", "22.04", "jammy"),
+    "ubuntu2404": System("trixie", "ubuntu", "24.04", "noble"),
+}
+
+CHOICES = {
+    "os": tuple(SYSTEMS),
+    "gpu": tuple(MODELS),
+    "count": tuple(str(count) for count in range(17)),
+    "user": ("root", "admin"),
+    "containerd": ("1.7", "stock"),
+    "archive": ("stand-in", "real"),
+    "kubelet": ("yes", "no"),
+    "fault": tuple(FAULTS),
+}
+
+
+@dataclass(frozen=True)
+class NodeSpec:
+    name: str
+    os: str = "debian13"
+    gpu: str = "h100"
+    count: str = "8"
+    user: str = "root"
+    containerd: str = "1.7"
+    archive: str = "stand-in"
+    kubelet: str = "yes"
+    fault: str = ""
+
+    @property
+    def system(self) -> System:
+        return SYSTEMS[self.os]
+
+
+def parse(words: list[str]) -> list[NodeSpec]:
+    """Read either a number of default nodes, or nodes such as `gpu1,os=ubuntu2404,gpu=a100`."""
+    if len(words) == 1 and words[0].isdecimal():
+        words = [f"gpu{number + 1}" for number in range(min(int(words[0]), layout.MAX_NODES + 1))]
+    nodes = [_parse_node(word) for word in words]
+    if not 1 <= len(nodes) <= layout.MAX_NODES:
+        raise LabError(f"the lab holds 1 to {layout.MAX_NODES} nodes")
+    if len({node.name for node in nodes}) < len(nodes):
+        raise LabError("two nodes have the same name")
+    return nodes
+
+
+def _parse_node(word: str) -> NodeSpec:
+    name, *pairs = word.split(",")
+    if not re.fullmatch(r"[a-z][a-z0-9-]{0,62}", name):
+        raise LabError(f"{name!r} is neither a number of nodes nor a lower-case host name")
+    options = {key: value for key, _, value in (pair.partition("=") for pair in pairs)}
+    for key, value in options.items():
+        if key not in CHOICES:
+            raise LabError(f"{name}: {key!r} is not one of {', '.join(CHOICES)}")
+        if value not in CHOICES[key]:
+            raise LabError(f"{name}: {key} must be one of {', '.join(CHOICES[key])}, not {value!r}")
+    return NodeSpec(name, **options)
