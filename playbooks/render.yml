@@ -1,0 +1,18 @@
+---
+- name: Write the cluster objects to a file
+  # With no inventory, localhost stands in and the settings come from extra vars.
+  hosts: >-
+    {{ nvidia_hosts | default('gpu_nodes') if query('inventory_hostnames', nvidia_hosts | default('gpu_nodes'))
+       else 'localhost' if not query('inventory_hostnames', 'all')
+       else undef(hint='No host matches nvidia_hosts (default: the group gpu_nodes). Check the inventory.') }}
+  gather_facts: false
+  tags: [always]
+  tasks:
+    - name: Read the settings
+      gpufleet.stack._settings:
+        run: render
+
+    - name: Render the objects
+      gpufleet.stack._stage:
+        name: render
+      run_once: true

@@ -1,0 +1,24 @@
+---
+- name: Prove the hosts as they are
+  hosts: >-
+    {{ nvidia_hosts | default('gpu_nodes') if query('inventory_hostnames', nvidia_hosts | default('gpu_nodes'))
+       else undef(hint='No host matches nvidia_hosts (default: the group gpu_nodes). Check the inventory.') }}
+  gather_facts: false
+  tags: [always]
+  vars:
+    _nvidia_run: validate
+  tasks:
+    - name: Survey and plan
+      ansible.builtin.import_role:
+        name: gpufleet.stack._common
+        tasks_from: plan.yml
+
+    - name: Prove
+      ansible.builtin.import_role:
+        name: gpufleet.stack._common
+        tasks_from: prove.yml
+
+    - name: Report
+      ansible.builtin.import_role:
+        name: gpufleet.stack._common
+        tasks_from: report.yml

@@ -1,0 +1,48 @@
+"""Reads one host's settings from its variables, and starts its state. It contacts nothing."""
+
+from importlib.util import find_spec
+from typing import Any
+
+from ansible.errors import AnsibleActionFail, AnsibleError
+from ansible.module_utils.basic import missing_required_lib
+from ansible.plugins.action import ActionBase
+from ansible.utils.vars import transform_to_native_types
+
+from ..plugin_utils._names import ROLES, VALIDATION
+from ..plugin_utils._planning.model import Scope
+from ..plugin_utils._settings import settings
+from ..plugin_utils._settings.conversion import BadValue
+from ..plugin_utils._stages.state import HostState
+
+# ansible-galaxy installs no Python packages. Nothing imported above needs them, so the message can be ours.
+MISSING = [name for name in ("kubernetes", "openshift", "tomlkit") if not find_spec(name)]
+
+
+class ActionModule(ActionBase):  # type: ignore[misc]
+    _requires_connection = False
+
+    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        super().run(tmp, task_vars)
+        assert task_vars
+        if MISSING:
+            raise AnsibleActionFail(missing_required_lib(", ".join(MISSING), reason="on the controller"))
+        values, faults = settings.resolve(list(task_vars), self._value)
+        HostState(str(task_vars["inventory_hostname"]), self._scope(task_vars), values, faults).save()
+        return {"changed": False}
+
+    def _value(self, name: str) -> object:
+        try:
+            return transform_to_native_types(self._templar.resolve_variable_expression(name), redact=False)
+        except AnsibleError as error:
+            raise BadValue(f"cannot be evaluated: {error}") from None
+
+    def _scope(self, task_vars: dict[str, Any]) -> Scope:
+        run, check_mode = str(self._task.args["run"]), bool(self._task.check_mode)
+        if run == VALIDATION:
+            return Scope("validate", check_mode=check_mode)
+        if run in ROLES:
+            return Scope("site", (run,), (run,), check_mode)
+        # Tags do not reach into dynamic includes, so the plays always run and the steps are filtered here.
+        asked, skipped = set(task_vars["ansible_run_tags"]), set(task_vars["ansible_skip_tags"])
+        selected = tuple(role for role in ROLES if asked & {"all", "tagged", role} and role not in skipped)
+        return Scope(run, ROLES, selected, check_mode)

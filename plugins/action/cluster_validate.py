@@ -1,0 +1,47 @@
+"""The action behind the module cluster_validate."""
+
+from typing import Any
+
+from ansible.utils.display import Display
+
+from ..module_utils import _checks
+from ..plugin_utils._cluster import checks, nodes, taints
+from ..plugin_utils._cluster.api import Api
+from ..plugin_utils._cluster.targets import Target
+from ..plugin_utils._cluster.workload import WorkloadPods
+from ..plugin_utils._controller_action import ClusterAction
+from ..plugin_utils._names import CLUSTER_ROLES, VALIDATION
+from ..plugin_utils._settings import settings
+
+
+class ActionModule(ClusterAction):
+    options = {
+        "name": {"type": "str", "required": True},
+        "checks": {
+            "type": "list",
+            "elements": "str",
+            "choices": _checks.CLUSTER_CHECKS,
+            "default": ["dra", "workload"],
+        },
+        "gpus": {"type": "list", "elements": "dict", "default": []},
+        "namespace": {"type": "str", "default": "nvidia-gpu"},
+        "image": {"type": "str"},
+        "timeout": {"type": "int", "default": 600},
+    }
+
+    def converge(self, api: Api, arguments: dict[str, Any]) -> dict[str, Any]:
+        node, gpus, timeout = nodes.get(api, arguments["name"]), arguments["gpus"], arguments["timeout"]
+        target = Target(
+            node,
+            arguments["checks"],
+            own_roles=[role for role in CLUSTER_ROLES if node.runs(role)],
+            gpus=[gpu["uuid"] for gpu in gpus],
+            busy_gpus=[gpu["uuid"] for gpu in gpus if gpu.get("busy")],
+        )
+        if self._task.check_mode and "workload" in target.checks:
+            target.results["workload"] = _checks.skipped("check mode starts no pod")
+        image = arguments["image"] or settings.DEFAULTS.image(VALIDATION)
+        pods = WorkloadPods(api, arguments["namespace"], image, taints.tolerations(""), timeout)
+        checks.run(api, [target], pods, timeout, Display().display)
+        failure = _checks.summarize_failures(target.results)
+        return {"changed": False, "checks": target.results, **({"failed": True, "msg": failure} if failure else {})}

@@ -1,0 +1,58 @@
+"""The cuda check: the kernel of _cuda_kernel on each idle GPU, in child processes with a deadline."""
+
+from __future__ import annotations
+
+import inspect
+import re
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+from . import _checks, _cuda_kernel, _driver, _smi
+from ._process import run
+
+REINSTALL = "Install the driver's CUDA libraries, at the version of the loaded module."
+DEFAULT_FIX = "Look for Xids in the kernel log, then reset the GPU. If this persists, have it replaced."
+ERRORS = {
+    "2": ("out of memory", "Find what holds the GPU's memory (nvidia-smi)."),
+    "34": ("a stub library", "Remove the CUDA toolkit's stubs directory from the library path."),
+    "46": ("device busy", "Check the GPU's compute mode and what runs on it (nvidia-smi)."),
+    "100": ("no device", "If the GPU is in MIG mode, create an instance on it."),
+    "214": ("uncorrectable ECC error", DEFAULT_FIX),
+    "221": ("no PTX compiler", REINSTALL),
+    "802": ("system not ready", "Start nvidia-fabricmanager, at the driver's version."),
+    "803": ("driver and library versions differ", REINSTALL),
+    "804": ("a stray compatibility library", "Remove cuda-compat from the library path."),
+}
+
+
+def check(gpus: list[_smi.Gpu], driver_root: str, timeout: int) -> _checks.Result:
+    # Even a small context takes memory that a running job may be about to use.
+    idle = [gpu for gpu in gpus if not gpu.is_busy]
+    command = [sys.executable, "-I", "-S", "-c", inspect.getsource(_cuda_kernel)]
+    # CUDA_CACHE_DISABLE keeps the driver from writing the compiled kernel to the home directory.
+    environment = {**_driver.library_environment(driver_root), "CUDA_CACHE_DISABLE": "1"}
+
+    def fault_of(gpu: _smi.Gpu) -> str:
+        done = run(command, timeout, {**environment, "CUDA_VISIBLE_DEVICES": gpu.uuid})
+        if done.code is None:
+            return f"the kernel did not finish within {timeout} s"
+        return done.explain() if done.code else ""
+
+    faults: dict[str, list[str]] = {}
+    with ThreadPoolExecutor(max(len(idle), 1)) as pool:
+        for gpu, fault in zip(idle, pool.map(fault_of, idle)):
+            if fault:
+                faults.setdefault(fault, []).append(str(gpu.number))
+    if faults:
+        explained = [_explain(fault, numbers) for fault, numbers in faults.items()]
+        return _checks.failed("; ".join(message for message, _ in explained), explained[0][1])
+    if len(idle) < len(gpus):
+        busy = ", ".join(str(gpu.number) for gpu in gpus if gpu.is_busy)
+        return _checks.skipped(f"a job is running on GPU {busy}", "Run again when the node is idle.")
+    return _checks.passed(f"the kernel's output is right on {len(gpus)} GPU(s)")
+
+
+def _explain(fault: str, numbers: list[str]) -> tuple[str, str]:
+    code = re.search(r"CUDA error (\d+)", fault)
+    meaning, fix = ERRORS.get(code.group(1) if code else "", ("", REINSTALL if "libcuda" in fault else DEFAULT_FIX))
+    return f"GPU {', '.join(numbers)}: {fault}{f' ({meaning})' if meaning else ''}", fix

@@ -1,0 +1,117 @@
+"""The driver as the host has it: loaded, on disk, in libraries, and who holds it."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import shutil
+from pathlib import Path
+from typing import TypedDict
+
+from ._files import read
+from ._process import SEARCH_PATH, run
+
+# Debian's own packages rename the module.
+MODULE_NAMES = ("nvidia", "nvidia-current-open", "nvidia-current")
+PROGRAM_DIRECTORIES = ("usr/bin", "bin", "opt/bin", "usr/sbin", "sbin")
+LIBRARY_PATTERNS = ("usr/lib/*-linux-gnu", "usr/lib64", "lib64", "usr/lib")
+
+# NVIDIA's own daemons, in the order in which they start. They hold the driver but are no workload.
+SERVICES = (
+    "nvidia-persistenced.service",
+    "nvidia-fabricmanager.service",
+    "nvidia-imex.service",
+    "nvidia-dcgm.service",
+    "nvidia-dcgm-exporter.service",
+)
+
+
+class ModuleFile(TypedDict):
+    version: str
+    flavor: str
+
+
+class Holder(TypedDict):
+    pid: int
+    name: str
+    unit: str
+    pod_uid: str
+    in_container: bool
+
+
+def is_loaded(module: str) -> bool:
+    return Path("/sys/module", module).is_dir()
+
+
+def loaded_version() -> str:
+    return read("/sys/module/nvidia/version").strip()
+
+
+def module_file(kernel: str) -> ModuleFile | None:
+    for name in MODULE_NAMES:
+        fields = dict(re.findall(r"^(version|license): +(.+)$", run(["modinfo", "-k", kernel, name]).stdout, re.M))
+        if "version" in fields:
+            return {"version": fields["version"], "flavor": "open" if "GPL" in fields["license"] else "proprietary"}
+    return None
+
+
+def library_directory(root: str) -> Path | None:
+    found = (path for pattern in LIBRARY_PATTERNS for path in Path(root).glob(f"{pattern}/libnvidia-ml.so.1"))
+    return next((path.parent for path in found if "i386" not in path.parent.name), None)
+
+
+def library_version(root: str) -> str:
+    directory = library_directory(root)
+    name = (directory / "libnvidia-ml.so.1").resolve().name if directory else ""
+    match = re.search(r"\.so\.(\d+\.[\d.]+)$", name)
+    return match.group(1) if match else ""
+
+
+def library_environment(root: str) -> dict[str, str]:
+    """What a program needs to find the driver's libraries."""
+    directory = library_directory(root) if root != "/" else None
+    return {"LD_LIBRARY_PATH": str(directory)} if directory else {}
+
+
+def find_program(name: str, root: str) -> str | None:
+    under_root = [os.path.join(root, directory) for directory in PROGRAM_DIRECTORIES]
+    return shutil.which(name, path=":".join([SEARCH_PATH, *under_root] if root == "/" else [*under_root, SEARCH_PATH]))
+
+
+def has_runfile_install() -> bool:
+    return bool(shutil.which("nvidia-uninstall", path=SEARCH_PATH))
+
+
+def holders() -> list[Holder]:
+    """The processes that have one of the driver's devices open."""
+    if not is_loaded("nvidia"):
+        return []
+    return [_describe(int(pid)) for pid in os.listdir("/proc") if pid.isdigit() and _has_device_open(pid)]
+
+
+def name_holder(holder: Holder) -> str:
+    return f"{holder['name']} (PID {holder['pid']}{', ' + holder['unit'] if holder['unit'] else ''})"
+
+
+def _has_device_open(pid: str) -> bool:
+    # Processes and their descriptors come and go while we look.
+    with contextlib.suppress(OSError):
+        for descriptor in os.listdir(f"/proc/{pid}/fd"):
+            with contextlib.suppress(OSError):
+                if os.readlink(f"/proc/{pid}/fd/{descriptor}").startswith("/dev/nvidia"):
+                    return True
+    return False
+
+
+def _describe(pid: int) -> Holder:
+    cgroup = read(f"/proc/{pid}/cgroup")
+    units = re.findall(r"/([^/\n]+\.service)\b", cgroup)
+    pod = re.search(r"pod([0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12})", cgroup)
+    return {
+        "pid": pid,
+        "name": read(f"/proc/{pid}/comm").strip(),
+        "unit": units[-1] if units else "",
+        "pod_uid": pod.group(1).replace("_", "-") if pod else "",
+        "in_container": bool(pod or re.search(r"[0-9a-f]{64}", cgroup)),
+    }

@@ -1,0 +1,58 @@
+"""Reading and writing small files, and where the collection keeps its own."""
+
+from __future__ import annotations
+
+import glob
+import hashlib
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+STATE_DIRECTORY = "/var/lib/gpufleet"
+
+# Every file that the collection writes has one of these shapes, so the survey can return them all.
+MANAGED = (
+    f"{STATE_DIRECTORY}/nvidia_*.json",
+    "/etc/apt/keyrings/gpufleet-*",
+    "/etc/apt/preferences.d/gpufleet-*",
+    "/etc/apt/sources.list.d/gpufleet-*",
+    "/etc/modprobe.d/gpufleet-*",
+    "/etc/modules-load.d/gpufleet-*",
+    "/etc/systemd/system/*.d/gpufleet.conf",
+)
+
+
+def read(path: str | Path) -> str:
+    """The text of a file, line ends as they are; empty if it is missing or out of reach."""
+    try:
+        return Path(path).read_bytes().decode("utf-8", "surrogateescape")
+    except OSError:
+        return ""
+
+
+def write(path: str | Path, text: str) -> None:
+    """Replace a file in one step. A link stays a link, and the file keeps its owner and mode."""
+    target = Path(path).resolve()
+    target.parent.mkdir(mode=0o755, parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile(dir=target.parent, prefix=".gpufleet-", delete=False) as draft:
+        draft.write(text.encode("utf-8", "surrogateescape"))
+        draft.flush()
+        os.fsync(draft.fileno())
+    os.chmod(draft.name, 0o644)
+    if target.exists():
+        os.chown(draft.name, target.stat().st_uid, target.stat().st_gid)
+        shutil.copymode(target, draft.name)
+    os.replace(draft.name, target)
+
+
+def checksum(text: str) -> str:
+    return hashlib.sha256(text.encode("utf-8", "surrogateescape")).hexdigest()
+
+
+def managed_files() -> dict[str, str]:
+    return {path: read(path) for pattern in MANAGED for path in sorted(glob.glob(pattern))}
+
+
+def managed_directories() -> list[str]:
+    return sorted(path for pattern in MANAGED for path in glob.glob(os.path.dirname(pattern)))

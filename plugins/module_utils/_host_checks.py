@@ -1,0 +1,102 @@
+"""The checks that run on a host. Each is a function of one shared look at the GPUs."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Callable
+
+from . import _cdi, _checks, _cuda, _driver, _health, _pci, _runtimes, _smi
+from ._checks import Result, failed, passed, warned
+from ._process import HostError, run
+
+INSTALL = "Run site with nvidia_driver_enabled: true, or install and load a driver."
+REBOOT = "Drain and reboot the node. If the fault stays, have the hardware inspected."
+
+
+@dataclass
+class Host:
+    driver_root: str
+    expected_gpus: int
+    timeout: int
+
+    @cached_property
+    def reading(self) -> list[_smi.Gpu] | HostError:
+        # As root, nvidia-smi would load the module, and a check must change nothing.
+        if not _driver.loaded_version():
+            return HostError("the nvidia kernel module is not loaded")
+        try:
+            return _smi.read(self.driver_root, self.timeout)
+        except HostError as error:
+            return error
+
+    @property
+    def gpus(self) -> list[_smi.Gpu]:
+        if isinstance(self.reading, HostError):
+            raise self.reading
+        return self.reading
+
+    @cached_property
+    def kernel_log(self) -> str | None:
+        done = run(["dmesg"], self.timeout)
+        return done.stdout if done.code == 0 else None
+
+
+def run_checks(host: Host, names: Sequence[str], proven: Mapping[str, str]) -> dict[str, Result]:
+    """Run the named checks, except those whose earlier result is given in `proven`."""
+    results: dict[str, Result] = {}
+    for name in (name for name in _checks.HOST_CHECKS if name in names):
+        try:
+            results[name] = _checks.blocked_by_prerequisite(name, results) or (
+                _checks.recalled(proven[name]) if name in proven else CHECKS[name](host)
+            )
+        except HostError as error:
+            fatal = [xid.message for xid in _health.xids(host.kernel_log or "", []) if xid.fatal]
+            results[name] = failed("; ".join([str(error), *fatal]), REBOOT if _driver.loaded_version() else INSTALL)
+    return results
+
+
+def _check_driver(host: Host) -> Result:
+    loaded, libraries = _driver.loaded_version(), _driver.library_version(host.driver_root)
+    on_disk = _driver.module_file(os.uname().release)
+    # A driver under a root of its own, as on GKE, has no module that modinfo knows.
+    versions = {"the libraries are": libraries, "the module on disk is": on_disk["version"] if on_disk else loaded}
+    others = [f"{what} {version or 'missing'}" for what, version in versions.items() if version != loaded]
+    if loaded and others:
+        message = f"version mismatch: the loaded module is {loaded}, {' and '.join(others)}"
+        return failed(message, "Run site, which reloads the driver once the GPUs are idle, or reboot.")
+    seen = {gpu.address for gpu in host.gpus}
+    lost = [gpu["address"] for gpu in _pci.gpus() if gpu["address"] not in seen]
+    if lost:
+        raise HostError(f"the driver does not see the GPU at {', '.join(lost)}")
+    if len(seen) < host.expected_gpus:
+        fix = f"{REBOOT} If GPUs were removed on purpose, set nvidia_node_gpu_count."
+        return failed(f"{len(seen)} GPU(s) found, {host.expected_gpus} expected", fix)
+    return passed(f"driver {loaded} sees all {len(seen)} GPU(s)")
+
+
+def _check_toolkit(_host: Host) -> Result:
+    fix = "Run site with nvidia_toolkit_enabled: true."
+    stale = _cdi.problems()
+    if stale:
+        return failed(f"the CDI spec does not match the host: {'; '.join(stale)}", fix)
+    runtimes = [runtime for runtime in _runtimes.find() if runtime["loaded"]]
+    for runtime in runtimes:
+        name = f"{runtime['name']} {runtime['version']}"
+        if not _runtimes.supports_cdi(runtime):
+            return warned(f"the CDI spec is current, but {name} cannot use it", _runtimes.UPGRADE)
+        faults = _runtimes.lacks(runtime["loaded"])
+        if faults:
+            return failed(f"{name} {' and '.join(faults)}", fix)
+    loaded_by = "".join(f", and {runtime['name']} has CDI on" for runtime in runtimes)
+    return passed(f"the CDI spec matches the devices{loaded_by}")
+
+
+CHECKS: dict[str, Callable[[Host], Result]] = {
+    "driver": _check_driver,
+    "health": lambda host: _health.check(host.gpus, host.kernel_log),
+    "cuda": lambda host: _cuda.check(host.gpus, host.driver_root, host.timeout),
+    "toolkit": _check_toolkit,
+}

@@ -1,0 +1,61 @@
+"""Runs programs under a deadline that holds even when they hang inside the kernel."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+# become does not always put these on the PATH.
+SEARCH_PATH = f"{os.environ.get('PATH', os.defpath)}:/usr/local/sbin:/usr/local/bin:/usr/sbin:/sbin"
+
+
+class HostError(Exception):
+    """A failure on the host whose message is fit to show as it is."""
+
+
+class Completed(NamedTuple):
+    code: int | None  # None: the deadline passed
+    stdout: str
+    stderr: str
+
+    def explain(self) -> str:
+        """The end of the output on one line, for a message."""
+        if self.code is None:
+            return "no answer before the deadline"
+        lines = [line.strip() for line in (self.stderr.strip() or self.stdout).splitlines() if line.strip()]
+        return " ".join(lines[-6:])[-800:] or f"exit code {self.code}"
+
+
+def run(argv: Sequence[str], timeout: float = 60, env: Mapping[str, str] | None = None) -> Completed:
+    try:
+        process = subprocess.Popen(
+            argv,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            encoding="utf-8",
+            errors="replace",
+            env={**os.environ, "PATH": SEARCH_PATH, "LC_ALL": "C", **(env or {})},
+            start_new_session=True,
+        )
+    except OSError as error:
+        return Completed(127, "", f"{argv[0]}: {error.strerror}")
+    try:
+        stdout, stderr = process.communicate(timeout=timeout)
+    except subprocess.TimeoutExpired:
+        # No wait after the kill: a process stuck on a sick GPU does not die.
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        return Completed(None, "", "")
+    return Completed(process.returncode, stdout, stderr)
+
+
+def check(argv: Sequence[str], timeout: float = 60, env: Mapping[str, str] | None = None) -> str:
+    done = run(argv, timeout, env)
+    if done.code != 0:
+        raise HostError(f"`{' '.join(argv)}` failed: {done.explain()}")
+    return done.stdout

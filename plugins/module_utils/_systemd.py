@@ -1,0 +1,37 @@
+"""The state of systemd units."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TypedDict
+
+from ._process import run
+
+
+class Unit(TypedDict):
+    active: bool
+    enabled: bool
+    masked: bool
+    needs_reload: bool
+    pid: int
+    kill_mode: str
+
+
+def units(names: Iterable[str]) -> dict[str, Unit]:
+    """Those of the units that exist."""
+    names = list(names)
+    properties = "LoadState,ActiveState,UnitFileState,NeedDaemonReload,MainPID,KillMode"
+    output = run(["systemctl", "show", f"--property={properties}", "--", *names]).stdout if names else ""
+    found: dict[str, Unit] = {}
+    for name, block in zip(names, output.strip().split("\n\n")):
+        values = dict(line.split("=", 1) for line in block.splitlines())
+        if values.get("LoadState", "not-found") != "not-found":
+            found[name] = {
+                "active": values["ActiveState"] == "active",
+                "enabled": values["UnitFileState"] == "enabled",
+                "masked": values["LoadState"] == "masked",
+                "needs_reload": values["NeedDaemonReload"] == "yes",
+                "pid": int(values.get("MainPID", 0)),
+                "kill_mode": values.get("KillMode", ""),
+            }
+    return found

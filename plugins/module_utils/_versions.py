@@ -1,0 +1,21 @@
+"""Version numbers of drivers, packages and kernels."""
+
+from __future__ import annotations
+
+import re
+
+
+def numbers(version: str) -> tuple[int, ...]:
+    """A sort key; it also makes 595.91.07 equal to 595.91.7."""
+    return tuple(int(part) for part in re.findall(r"\d+", version))
+
+
+def upstream(package_version: str) -> str:
+    """580.178.04 from 3:580.178.04-1.el9; empty for a pre-release."""
+    match = re.match(r"(?:\d+:)?(\d+(?:\.\d+)+)(?:-|$)", package_version)
+    return match.group(1) if match else ""
+
+
+def within(version: str, wanted: str) -> bool:
+    """Whether `version` is `wanted`, or belongs to the branch `wanted`. Empty admits all."""
+    return not wanted or version == wanted or version.partition(".")[0] == wanted

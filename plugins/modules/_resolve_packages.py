@@ -1,0 +1,47 @@
+#!/usr/bin/python
+# Copyright (c) 2026 The gpufleet.stack authors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: _resolve_packages
+short_description: Private - resolve package requests to exact version sets
+version_added: 0.1.0
+description:
+  - Internal to the collection. It reads the repositories into a temporary directory and changes nothing.
+author: The gpufleet.stack authors (!UNKNOWN)
+options:
+  requests:
+    description: The requests, by component.
+    type: dict
+    required: true
+"""
+
+EXAMPLES = r"""
+# Run the plan playbook instead.
+"""
+
+import tempfile
+from pathlib import Path
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils import _resolution
+from ..module_utils._apt_sandbox import AptSandbox
+
+
+def main() -> None:
+    module = AnsibleModule(argument_spec={"requests": {"type": "dict", "required": True}}, supports_check_mode=True)
+    offers, refusals = {}, {}
+    for component, request in module.params["requests"].items():
+        with tempfile.TemporaryDirectory(prefix="gpufleet-") as directory:
+            try:
+                offers[component] = _resolution.resolve(AptSandbox(Path(directory)), request)
+            except _resolution.Refusal as refusal:
+                refusals[component] = {"reason": refusal.reason, "message": str(refusal)}
+    module.exit_json(changed=False, offers=offers, refusals=refusals)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,104 @@
+#!/usr/bin/python
+# Copyright (c) 2026 The gpufleet.stack authors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: driver_module
+short_description: Load, reload or unload NVIDIA's kernel modules
+version_added: 0.1.0
+description:
+  - Handles the modules in order, and stops and starts NVIDIA's daemons around them.
+  - It never kills a process. If one holds a GPU, the task fails, names it, and leaves the driver as it was.
+  - Before loading, it unloads nouveau if nothing uses that.
+author: The gpufleet.stack authors (!UNKNOWN)
+extends_documentation_fragment:
+  - gpufleet.stack._attributes
+attributes:
+  diff_mode:
+    support: full
+options:
+  state:
+    description:
+      - V(loaded) leaves the version that is on disk loaded, and reloads only if another one is.
+      - V(reloaded) always reloads.
+    type: str
+    choices: [loaded, reloaded, unloaded]
+    default: loaded
+  services:
+    description:
+      - More systemd units that hold the driver and may be stopped, beside NVIDIA's own daemons.
+      - After loading, those that were running or are enabled are started.
+    type: list
+    elements: str
+    default: []
+"""
+
+EXAMPLES = r"""
+- name: Reload the driver so that new module options apply
+  gpufleet.stack.driver_module:
+    state: reloaded
+    services: [nvsm.service]
+"""
+
+RETURN = r"""
+version:
+  description: The version that is loaded afterwards; empty if none is.
+  returned: success
+  type: str
+  sample: 580.178.04
+holders:
+  description: The processes that hold a GPU, with C(pid), C(name), C(unit) and C(pod_uid).
+  returned: when they prevent the change
+  type: list
+  elements: dict
+"""
+
+import os
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils import _driver, _driver_loading
+from ..module_utils._process import HostError
+
+
+def main() -> None:
+    module = AnsibleModule(
+        argument_spec={
+            "state": {"type": "str", "choices": ["loaded", "reloaded", "unloaded"], "default": "loaded"},
+            "services": {"type": "list", "elements": "str", "default": []},
+        },
+        supports_check_mode=True,
+    )
+    state = module.params["state"]
+    extra = [name if "." in name else f"{name}.service" for name in module.params["services"]]
+    services = [*_driver.SERVICES, *extra]
+    before, after = _driver.loaded_version(), ""
+    if state != "unloaded":
+        on_disk = _driver.module_file(os.uname().release)
+        if not on_disk:
+            module.fail_json(msg=f"No nvidia module is installed for the running kernel {os.uname().release}.")
+            return
+        after = on_disk["version"]
+
+    unload = bool(before) and (state != "loaded" or before != after)
+    load = bool(after) and (unload or bool(_driver_loading.missing_modules()))
+    try:
+        if module.check_mode:
+            if unload:
+                _driver_loading.refuse_if_held(services)
+        else:
+            stopped = _driver_loading.unload(services) if unload else []
+            if load:
+                _driver_loading.load(services, stopped)
+    except _driver_loading.InUse as error:
+        module.fail_json(msg=str(error), holders=error.holders)
+    except HostError as error:
+        module.fail_json(msg=str(error))
+    diff = {"before": {"version": before}, "after": {"version": after}}
+    module.exit_json(changed=unload or load, version=after, diff=diff)
+
+
+if __name__ == "__main__":
+    main()

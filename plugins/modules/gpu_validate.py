@@ -1,0 +1,119 @@
+#!/usr/bin/python
+# Copyright (c) 2026 The gpufleet.stack authors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: gpu_validate
+short_description: Check that a host's NVIDIA GPUs, driver and container toolkit work
+version_added: 0.1.0
+description:
+  - Runs the checks on any Linux host, whoever installed its driver, and fails if one of them fails.
+  - V(cuda) runs a small kernel through C(libcuda.so.1) and needs no CUDA toolkit. It leaves a GPU with a job alone.
+  - A check whose prerequisite failed is skipped.
+author: The gpufleet.stack authors (!UNKNOWN)
+extends_documentation_fragment:
+  - gpufleet.stack._attributes
+  - gpufleet.stack._options.driver_root
+attributes:
+  check_mode:
+    details: The checks run, but nothing is recorded.
+  diff_mode:
+    support: N/A
+    details: It changes nothing.
+options:
+  checks:
+    description: The checks to run.
+    type: list
+    elements: str
+    choices: [driver, health, cuda, toolkit]
+    default: [driver, health, cuda]
+  reuse:
+    description: Checks that need not run again if a pass is recorded for this boot and this set of software.
+    type: list
+    elements: str
+    default: []
+  record:
+    description: Record the results in C(/var/lib/gpufleet/proof.json). That does not count as a change.
+    type: bool
+    default: false
+  gpu_count:
+    description: V(driver) fails with fewer GPUs than this. V(0) stands for the number last recorded.
+    type: int
+    default: 0
+  timeout:
+    description: Seconds that C(nvidia-smi), and the kernel on each GPU, may take.
+    type: int
+    default: 60
+"""
+
+EXAMPLES = r"""
+- name: Prove the GPUs before a job is scheduled
+  gpufleet.stack.gpu_validate:
+    gpu_count: 8
+"""
+
+RETURN = r"""
+checks:
+  description: By check, its C(status) (V(pass), V(warn), V(fail) or V(skip)), C(message) and C(fix).
+  returned: always
+  type: dict
+  sample: {health: {status: fail, message: "GPU 3: row remapping failed", fix: "..."}}
+gpus:
+  description: The GPUs that the driver sees, with C(uuid), C(address), C(product) and C(busy).
+  returned: always
+  type: list
+  elements: dict
+proof:
+  description: The record of the checks that have passed on this boot and this set of software.
+  returned: always
+  type: dict
+"""
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils import _checks, _host_checks, _proof
+
+
+def main() -> None:
+    module = AnsibleModule(
+        argument_spec={
+            "checks": {
+                "type": "list",
+                "elements": "str",
+                "choices": list(_checks.HOST_CHECKS),
+                "default": ["driver", "health", "cuda"],
+            },
+            "reuse": {"type": "list", "elements": "str", "default": []},
+            "record": {"type": "bool", "default": False},
+            "gpu_count": {"type": "int", "default": 0},
+            "driver_root": {"type": "path", "default": "/"},
+            "timeout": {"type": "int", "default": 60},
+        },
+        supports_check_mode=True,
+    )
+    params = module.params
+    proof = _proof.current(params["driver_root"])
+    host = _host_checks.Host(params["driver_root"], params["gpu_count"] or proof["gpu_count"], params["timeout"])
+    reused = {name: status for name, status in proof["checks"].items() if name in params["reuse"]}
+    results = _host_checks.run_checks(host, params["checks"], reused)
+    gpus = [
+        {"uuid": gpu.uuid, "address": gpu.address, "product": gpu.text("product_name"), "busy": gpu.is_busy}
+        for gpu in (host.reading if isinstance(host.reading, list) else [])
+    ]
+
+    proof["checks"] = _checks.updated_proof(proof["checks"], results)
+    if "driver" in results and "driver" in proof["checks"]:
+        proof["gpu_count"] = len(gpus)
+    if params["record"] and not module.check_mode:
+        _proof.store(proof)
+
+    failure = _checks.summarize_failures(results)
+    if failure:
+        module.fail_json(msg=failure, checks=results, gpus=gpus, proof=proof)
+    module.exit_json(changed=False, checks=results, gpus=gpus, proof=proof)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,128 @@
+"""Calls to the API server, each with a deadline and retries. Objects are plain dictionaries."""
+
+import json
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import urllib3
+from kubernetes.client import ApiClient
+from openshift.dynamic import DynamicClient
+from openshift.dynamic.exceptions import DynamicApiError
+
+from .._names import MANAGER
+
+Object = dict[str, Any]
+
+CONNECT_AND_READ_SECONDS = (5, 60)
+RETRY_DELAYS = (0.25, 1, 3)
+TRANSIENT = (429, 500, 502, 503, 504)
+PAGE_SIZE = 500
+
+
+class ClusterError(Exception):
+    def __init__(self, message: str, status: int = 0) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Api:
+    def __init__(self, api_client: ApiClient) -> None:
+        self.server: str = api_client.configuration.host
+        # No discoverer: the stock one shares a cache file between runs, and we need only a few API groups.
+        self._client = DynamicClient(api_client, discoverer=lambda *_: None)
+        self._kinds: dict[str, dict[str, Object]] = {}
+
+    def serves(self, api_version: str, kind: str) -> bool:
+        if kind not in self._kinds.get(api_version, {}):
+            listing = self.get_path(_group_path(api_version)) or {"resources": []}
+            self._kinds[api_version] = {item["kind"]: item for item in listing["resources"] if "/" not in item["name"]}
+        return kind in self._kinds[api_version]
+
+    def is_namespaced(self, api_version: str, kind: str) -> bool:
+        return self.serves(api_version, kind) and self._kinds[api_version][kind]["namespaced"]
+
+    def path(self, api_version: str, kind: str, namespace: str = "", name: str = "") -> str:
+        if not self.serves(api_version, kind):
+            raise ClusterError(f"The cluster at {self.server} does not serve {kind} in {api_version}.", 404)
+        scope = f"/namespaces/{namespace}" if namespace and self.is_namespaced(api_version, kind) else ""
+        return f"{_group_path(api_version)}{scope}/{self._kinds[api_version][kind]['name']}/{name}".rstrip("/")
+
+    def path_of(self, definition: Object) -> str:
+        metadata = definition["metadata"]
+        return self.path(definition["apiVersion"], definition["kind"], metadata.get("namespace", ""), metadata["name"])
+
+    def get_path(self, path: str) -> Object | None:
+        try:
+            return self.call("get", path)
+        except ClusterError as error:
+            if error.status != 404:
+                raise
+            return None
+
+    def items(self, api_version: str, kind: str, namespace: str = "", **selectors: str) -> Iterator[Object]:
+        path, token = self.path(api_version, kind, namespace), None
+        while True:
+            page = self.call("get", path, None, limit=PAGE_SIZE, _continue=token, **selectors)
+            yield from page["items"]
+            if not (token := page["metadata"].get("continue")):
+                return
+
+    def apply(self, definition: Object, *, dry_run: bool = False, force: bool = True) -> Object:
+        return self.call(
+            "patch",
+            self.path_of(definition),
+            definition,
+            content_type="application/apply-patch+yaml",
+            field_manager=MANAGER,
+            force_conflicts="true" if force else None,
+            dry_run="All" if dry_run else None,
+            query_params=[("fieldValidation", "Strict")],
+        )
+
+    def merge(self, path: str, patch: Object) -> Object:
+        return self.call("patch", path, patch, content_type="application/merge-patch+json", field_manager=MANAGER)
+
+    def delete(self, path: str) -> None:
+        try:
+            self.call("delete", path)
+        except ClusterError as error:
+            if error.status != 404:
+                raise
+
+    def call(self, method: str, path: str, body: Object | None = None, **options: Any) -> Object:
+        for delay in RETRY_DELAYS:
+            try:
+                return dict(json.loads(self.text(method, path, body, **options)))
+            except ClusterError as error:
+                if error.status not in (0, *TRANSIENT):
+                    raise
+            time.sleep(delay)
+        return dict(json.loads(self.text(method, path, body, **options)))
+
+    def text(self, method: str, path: str, body: Object | None = None, **options: Any) -> str:
+        """One attempt, for callers that poll anyway."""
+        options["query_params"] = list(options.get("query_params", ()))  # the client appends to it
+        try:
+            response = self._client.request(
+                method, path, body, serialize=False, _request_timeout=CONNECT_AND_READ_SECONDS, **options
+            )
+            return str(response.data.decode("utf-8", "replace"))
+        except DynamicApiError as error:
+            raise ClusterError(self._explain(error), error.status or 0) from None
+        except (urllib3.exceptions.HTTPError, OSError) as error:
+            cause = str(getattr(error, "reason", error)).rpartition("): ")[2].rpartition(">: ")[2]
+            raise ClusterError(f"The cluster at {self.server} cannot be reached: {cause}.") from None
+
+    def _explain(self, error: DynamicApiError) -> str:
+        if error.status == 401:
+            return f"The cluster at {self.server} does not accept the credentials."
+        try:
+            detail = json.loads(error.body)["message"]
+        except (ValueError, KeyError, TypeError):
+            detail = error.reason
+        return f"The cluster at {self.server} answered {error.status}: {str(detail).rstrip('.')}."
+
+
+def _group_path(api_version: str) -> str:
+    return f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"

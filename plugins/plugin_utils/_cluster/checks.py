@@ -1,0 +1,108 @@
+"""The checks that look at a node through the API server. All nodes are checked in one polling loop."""
+
+import contextlib
+import re
+from collections.abc import Callable
+
+from ...module_utils import _checks
+from ...module_utils._checks import Result
+from ...module_utils._versions import numbers
+from .. import _names
+from .api import Api, ClusterError
+from .targets import NotYet, Target, View
+from .waiting import Poll, Say
+from .workload import WorkloadPods
+
+EXPORTER_PORT = 9400
+
+
+def run(api: Api, targets: list[Target], test_pods: WorkloadPods, timeout: int, say: Say) -> None:
+    """Fill in each target's results. A check that is not true yet is tried again until the deadline."""
+    checks: dict[str, Callable[[View, Target], Result]] = {
+        "dra": _check_dra,
+        "workload": test_pods.check,
+        "metrics": _check_metrics,
+    }
+    poll = Poll(timeout, say)
+    unsettled: dict[tuple[str, str], NotYet] = {}
+    try:
+        for _ in poll:
+            view = View(api)
+            unsettled = {key: wait for target in targets for key, wait in _advance(view, target, checks).items()}
+            if not unsettled:
+                return
+            (node, name), wait = next(iter(unsettled.items()))
+            others = f" (and {len(unsettled) - 1} more)" if len(unsettled) > 1 else ""
+            poll.waiting_for(f"{name} on {node}: {wait}{others}")
+    finally:
+        with contextlib.suppress(ClusterError):
+            test_pods.clean_up()
+    for target in targets:
+        for name in target.open_checks():
+            last = unsettled.get((target.node.name, name))
+            late = _checks.failed(f"{last} (waited {timeout} s)", last.fix) if last else _checks.skipped("time ran out")
+            target.results[name] = _checks.blocked_by_prerequisite(name, target.results) or late
+
+
+def _advance(
+    view: View, target: Target, checks: dict[str, Callable[[View, Target], Result]]
+) -> dict[tuple[str, str], NotYet]:
+    waits: dict[tuple[str, str], NotYet] = {}
+    for name in target.open_checks():
+        if any((target.node.name, earlier) in waits for earlier in _checks.PREREQUISITES[name]):
+            continue
+        try:
+            target.results[name] = _checks.blocked_by_prerequisite(name, target.results) or checks[name](view, target)
+        except NotYet as wait:
+            waits[target.node.name, name] = wait
+        except ClusterError as error:
+            fix = "Check the API server, and the permissions of the account that runs the playbook."
+            if error.status in (401, 403):
+                target.results[name] = _checks.failed(str(error).rstrip("."), fix)
+            else:
+                waits[target.node.name, name] = NotYet(str(error).rstrip("."), fix)
+    return waits
+
+
+def _check_dra(view: View, target: Target) -> Result:
+    devices = view.devices.get(target.node.name, [])
+    if _names.DRA in target.own_roles:
+        if not target.node.runs(_names.DRA):
+            return _not_installed(_names.DRA)
+        view.ready_pod(target, _names.DRA)
+    fix = "Read the log of the node's DRA kubelet plugin. It finds devices only when it starts, so restart its pod."
+    published = {device.uuid for device in devices}
+    missing = [str(number) for number, uuid in enumerate(target.gpus) if uuid not in published]
+    if not devices:
+        raise NotYet("the node's ResourceSlices list no GPU", fix)
+    if missing:
+        raise NotYet(f"the node's ResourceSlices lack GPU {', '.join(missing)}", fix)
+    if target.gpus and published - set(target.gpus):
+        raise NotYet(f"the node's ResourceSlices list {len(published)} GPUs, but the host has {len(target.gpus)}", fix)
+    stale = {device.driver_version for device in devices if numbers(device.driver_version) != numbers(target.driver)}
+    if target.driver and stale:
+        raise NotYet(f"the node's ResourceSlices name driver {stale.pop()}, but {target.driver} is loaded", fix)
+    return _checks.passed(f"the node publishes all {len(published)} GPU(s)")
+
+
+def _check_metrics(view: View, target: Target) -> Result:
+    fix = "Read the log of the node's dcgm-exporter pod."
+    if _names.EXPORTER in target.own_roles:
+        if not target.node.runs(_names.EXPORTER):
+            return _not_installed(_names.EXPORTER)
+        pod = view.ready_pod(target, _names.EXPORTER)
+    else:
+        found = [pod for pod in view.all_pods.get(target.node.name, []) if pod.is_exporter]
+        if not found:
+            raise NotYet("no dcgm-exporter pod runs on the node", "Install one, or set nvidia_dcgm_exporter_enabled.")
+        pod = found[0]
+    text = view.api.text("get", view.api.path("v1", "Pod", pod.namespace, f"{pod.name}:{EXPORTER_PORT}/proxy/metrics"))
+    served = set(re.findall(r'^DCGM_\w+\{(?:.*,)?UUID="([^"]+)"', text, re.M))
+    missing = [str(number) for number, uuid in enumerate(target.gpus) if uuid not in served]
+    if missing or not served:
+        raise NotYet(f"pod {pod} serves no series for {'GPU ' + ', '.join(missing) if missing else 'any GPU'}", fix)
+    return _checks.passed(f"the exporter serves series for all {len(served)} GPU(s)")
+
+
+def _not_installed(role: str) -> Result:
+    return _checks.failed(f"the Node lacks the label {_names.node_label(role)}", f"Run site, or switch {role} off.")

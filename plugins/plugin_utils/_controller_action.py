@@ -1,0 +1,29 @@
+"""What the public modules that run on the controller have in common."""
+
+from typing import Any
+
+from ansible.errors import AnsibleActionFail
+from ansible.plugins.action import ActionBase
+from ansible.utils.vars import transform_to_native_types
+
+from ._cluster import connection
+from ._cluster.api import Api, ClusterError
+
+CONNECTION_OPTIONS = {"kubeconfig": {"type": "path"}, "context": {"type": "str"}}
+
+
+class ClusterAction(ActionBase):  # type: ignore[misc]
+    _requires_connection = False
+    options: dict[str, Any]
+
+    def converge(self, api: Api, arguments: dict[str, Any]) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        super().run(tmp, task_vars)
+        _, validated = self.validate_argument_spec(self.options | CONNECTION_OPTIONS)
+        arguments = transform_to_native_types(validated, redact=False)
+        try:
+            return self.converge(connection.connect(arguments["kubeconfig"], arguments["context"]), arguments)
+        except (ClusterError, ValueError) as error:
+            raise AnsibleActionFail(str(error)) from None

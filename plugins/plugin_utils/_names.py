@@ -1,0 +1,38 @@
+"""The roles, and the names that the collection puts on things in a cluster."""
+
+from pathlib import Path
+
+ROLES_DIRECTORY = Path(__file__).resolve().parents[2] / "roles"
+
+DRIVER = "nvidia_driver"
+TOOLKIT = "nvidia_toolkit"
+DRA = "nvidia_dra"
+DCGM = "nvidia_dcgm"
+EXPORTER = "nvidia_dcgm_exporter"
+VALIDATION = "nvidia_validation"
+
+HOST_ROLES = (DRIVER, TOOLKIT)
+# In the order in which their pods come onto a node. They leave in reverse.
+CLUSTER_ROLES = (DRA, DCGM, EXPORTER)
+ROLES = (*HOST_ROLES, *CLUSTER_ROLES, VALIDATION)
+
+MANAGER = "gpufleet"
+MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"
+INSTANCE_LABEL = "app.kubernetes.io/instance"
+COMPONENT_LABEL = "gpufleet.stack/component"
+
+CLOSED_ANNOTATION = "gpufleet.stack/closed"
+PROOF_ANNOTATION = "gpufleet.stack/proof"
+TEMPLATE_ANNOTATION = "gpufleet.stack/template"
+
+GPU_DRIVER = "gpu.nvidia.com"
+RESOURCE_API = "resource.k8s.io/v1"
+
+
+def component(role: str) -> str:
+    return role.removeprefix("nvidia_").replace("_", "-")
+
+
+def node_label(role: str) -> str:
+    """The Node label that the role's DaemonSet selects."""
+    return f"gpufleet.stack/{component(role)}"

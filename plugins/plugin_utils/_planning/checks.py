@@ -1,0 +1,67 @@
+"""Decides which checks a run owes a host."""
+
+from ...module_utils._checks import CLUSTER_CHECKS, HOST_CHECKS
+from .. import _names
+from .._names import DCGM, DRA, DRIVER, EXPORTER, TOOLKIT, VALIDATION
+from .model import Disruption, Host, Plan, disruption_of
+
+# What a role proves when it runs without nvidia_validation: alone, or picked by its tag.
+PROVES = {
+    DRIVER: ("driver", "health", "cuda"),
+    TOOLKIT: ("driver", "toolkit"),
+    DRA: ("driver", "dra", "workload"),
+    DCGM: ("driver",),
+    EXPORTER: ("driver", "metrics"),
+}
+# With `auto`, these checks follow a role's switch. The others always run.
+FOLLOWS = {"toolkit": TOOLKIT, "dra": DRA, "metrics": EXPORTER}
+
+
+def select(host: Host, result: Plan) -> None:
+    owed = _owed(host, result)
+    for name in (*HOST_CHECKS, *CLUSTER_CHECKS):
+        if reason := _why_off(host, name) or ("" if name in owed else "not part of this run"):
+            result.checks_left_out[name] = reason
+        else:
+            result.checks.append(name)
+
+
+def awaits_driver_role(host: Host, result: Plan) -> bool:
+    """The run was asked for something that comes after the driver, on a host that has none yet."""
+    left_out = host.settings.is_on(DRIVER) and DRIVER not in host.scope.selected
+    return (
+        host.scope.playbook != "validate" and left_out and not result.driver_version and not host.settings.bakes_image
+    )
+
+
+def _owed(host: Host, result: Plan) -> set[str]:
+    scope = host.scope
+    if awaits_driver_role(host, result):
+        return set()
+    roles = set(scope.selected)
+    if VALIDATION in roles:
+        # Not for a role whose steps this run leaves undone.
+        roles = set(PROVES) - {step.role for step in result.steps if step.role not in scope.selected}
+    elif host.node and (host.node.closure or disruption_of(result.steps_for(scope)) >= Disruption.RELOAD):
+        # A closed Node opens only when all that ran there works again.
+        labels = {*host.node.labels, *(host.node.closure or {}).get("labels", [])}
+        roles |= {role for role in _names.CLUSTER_ROLES if _names.node_label(role) in labels}
+    return {name for role in roles for name in PROVES[role]}
+
+
+def _why_off(host: Host, name: str) -> str:
+    settings = host.settings
+    switch = settings[f"{VALIDATION}_{name}_enabled"]
+    if settings.bakes_image:
+        return "nvidia_driver_activate is false"
+    if not settings.is_on(VALIDATION):
+        return f"{VALIDATION} is off"
+    if switch != "auto":
+        return f"{VALIDATION}_{name}_enabled is false" if switch == "false" else ""
+    if name in CLUSTER_CHECKS and not host.node:
+        return "there is no cluster"
+    if name in FOLLOWS and not settings.is_on(FOLLOWS[name]):
+        return f"{FOLLOWS[name]} is off"
+    if name == "workload" and host.node and not (settings.is_on(DRA) or host.cluster.devices.get(host.node.name)):
+        return "no DRA driver runs on the node"
+    return ""

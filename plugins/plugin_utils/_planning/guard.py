@@ -1,0 +1,38 @@
+"""Decides whether a host's steps may run now: consent first, then whether workloads are in the way."""
+
+from ...module_utils import _driver
+from .._report.wording import some
+from .model import Disruption, Host, Obstacle, Plan, disruption_of
+
+
+def decide(host: Host, result: Plan) -> None:
+    steps = result.steps_for(host.scope)
+    needed = disruption_of(steps)
+    cause = next((step.summary for step in steps if step.disruption == needed), "")
+    allowed = Disruption[host.settings["nvidia_rollout_max_disruption"].upper()]
+    if needed == Disruption.REBOOT:
+        fix = "Set KillMode=process for the runtime's unit, so that containers outlive its restart."
+        raise Obstacle("disruption_not_allowed", f"the step '{cause}' would stop every container", fix)
+    if needed > allowed:
+        message = f"the step '{cause}' is a {needed}, and nvidia_rollout_max_disruption is {allowed}"
+        raise Obstacle("disruption_not_allowed", message, f"Set nvidia_rollout_max_disruption: {needed}.")
+    if needed >= Disruption.RELOAD:
+        result.workloads = _workloads(host)
+        if result.workloads:
+            raise busy(result.workloads)
+
+
+def busy(workloads: list[str]) -> Obstacle:
+    message = f"the change would disturb {some(workloads)}"
+    return Obstacle("busy", message, "Run again when they have finished.", status="deferred")
+
+
+def _workloads(host: Host) -> list[str]:
+    """Pods count by what they were allocated, not by what they do: an idle one keeps mounts of the old driver."""
+    node = host.node.name if host.node else None
+    pods = host.cluster.gpu_workloads(node) if node else []
+    ours = [pod for pod in host.cluster.pods.get(node, []) if pod.component] if node else []
+    known = {pod.uid for pod in pods + ours}
+    holders = host.survey["driver"]["holders"]
+    others = [each for each in holders if each["pod_uid"] not in known and each["unit"] not in _driver.SERVICES]
+    return [f"pod {pod}" for pod in pods] + [_driver.name_holder(holder) for holder in others]

@@ -1,0 +1,103 @@
+"""What planning takes in and gives out. Nothing in this package does I/O."""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any
+
+from ...module_utils._resolution import Offer
+from ...module_utils._survey import Survey
+from .._cluster.model import Cluster, Node
+from .._names import ROLES
+from .._settings.settings import Settings
+
+
+class Disruption(IntEnum):
+    NONE = 0
+    RESTART = 1  # of the container runtime; containers keep running
+    RELOAD = 2  # GPU workloads must be gone
+    REBOOT = 3  # all workloads must be gone
+
+    def __str__(self) -> str:
+        return self.name.lower()
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What a run was asked to do."""
+
+    playbook: str  # site, plan, validate or render
+    # The roles that are planned; fewer when one is used alone.
+    roles: tuple[str, ...] = ROLES
+    # Of those, the ones that tags leave in.
+    selected: tuple[str, ...] = ROLES
+    check_mode: bool = False
+
+    @property
+    def acts(self) -> bool:
+        return self.playbook in ("site", "validate") and not self.check_mode
+
+
+@dataclass(frozen=True)
+class Step:
+    role: str
+    action: str
+    summary: str
+    disruption: Disruption = Disruption.NONE
+    # The arguments of the task that carries it out. They may hold secrets, so no report shows them.
+    arguments: Any = field(default=None, repr=False)
+    # For the report: versions, or a diff that is safe to show.
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class Obstacle(Exception):
+    """Why a host does not go ahead. `reason` is a documented code."""
+
+    reason: str
+    message: str
+    fix: str = ""
+    status: str = "blocked"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Obstacle, (self.reason, self.message, self.fix, self.status)
+
+
+@dataclass(frozen=True)
+class Host:
+    name: str
+    scope: Scope
+    settings: Settings
+    survey: Survey
+    # By role: what the package manager answered, where it had to be asked.
+    offers: dict[str, Offer | Obstacle] = field(default_factory=dict)
+    node: Node | None = None
+    cluster: Cluster = field(default_factory=Cluster)
+
+    def plans(self, role: str) -> bool:
+        return self.scope.playbook != "validate" and role in self.scope.roles and self.settings.is_on(role)
+
+
+@dataclass
+class Plan:
+    steps: list[Step] = field(default_factory=list)
+    # Those that keep the host from going ahead, and those of roles that this run leaves out.
+    obstacles: list[Obstacle] = field(default_factory=list)
+    set_aside: list[Obstacle] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    # The pods and processes that a reload has to wait for.
+    workloads: list[str] = field(default_factory=list)
+    # The version that is loaded once the selected steps are done; empty if none is.
+    driver_version: str = ""
+    # The checks that this run owes, and why it owes none of the others.
+    checks: list[str] = field(default_factory=list)
+    checks_left_out: dict[str, str] = field(default_factory=dict)
+
+    def steps_for(self, scope: Scope) -> list[Step]:
+        return [step for step in self.steps if step.role in scope.selected]
+
+    def has(self, scope: Scope, action: str) -> bool:
+        return any(step.action == action for step in self.steps_for(scope))
+
+
+def disruption_of(steps: list[Step]) -> Disruption:
+    return max((step.disruption for step in steps), default=Disruption.NONE)

@@ -1,0 +1,87 @@
+"""Plans the roles that run as pods: which Node labels a host needs, and which objects the cluster."""
+
+from collections.abc import Iterable
+
+from ...module_utils import _runtimes
+from ...module_utils._versions import numbers
+from .. import _names
+from .._cluster.manifests import Layout
+from .._cluster.model import Cluster, Node
+from .._names import CLUSTER_ROLES, DCGM, DRA, EXPORTER
+from .._settings.settings import Settings
+from .model import Disruption, Host, Obstacle, Plan, Step
+
+OLDEST_DRIVER_FOR_DRA = "570.158.01"
+
+
+def plan_dra(host: Host, result: Plan, template: str) -> None:
+    """`template` is the digest of the plugin's pod template."""
+    assert host.node
+    off = "or set nvidia_dra_enabled: false."
+    if not host.cluster.serves_dra:
+        message = f"the cluster does not serve {_names.RESOURCE_API}"
+        raise Obstacle("dra_unavailable", message, f"Upgrade to Kubernetes 1.34, {off}")
+    if host.node.plugin_gpus:
+        message = "a device plugin offers this Node's GPUs, and DRA would hand the same ones out again"
+        raise Obstacle("foreign_allocator", message, f"Take the device plugin off the Node, {off}")
+    if result.driver_version and numbers(result.driver_version) < numbers(OLDEST_DRIVER_FOR_DRA):
+        message = f"the DRA driver needs driver {OLDEST_DRIVER_FOR_DRA} or newer, not {result.driver_version}"
+        raise Obstacle("driver_too_old", message, f"Use branch 580 from NVIDIA's repository, {off}")
+    for runtime in host.survey["runtimes"]:
+        name = f"{runtime['name']} {runtime['version']}"
+        if runtime["loaded"] and not _runtimes.supports_cdi(runtime):
+            raise Obstacle("cdi_off", f"{name} cannot use CDI, which DRA needs", _runtimes.UPGRADE)
+        if runtime["loaded"] and not runtime["loaded"]["cdi"] and not _configures_runtime(host, result):
+            fix = f"Run the nvidia_toolkit role, or set enable_cdi = true in {runtime['config_path']} and restart it."
+            raise Obstacle("cdi_off", f"{name} has CDI off, which DRA needs", fix)
+    if any(pod.template != template for pod in host.cluster.own_pods(host.node.name, DRA)):
+        result.steps.append(Step(DRA, "replace_pod", "replace the DRA plugin's pod", Disruption.RELOAD))
+    _label(host, result, DRA)
+
+
+def plan_dcgm(host: Host, result: Plan, role: str) -> None:
+    assert host.node
+    if _access(host.settings, host.node) == "claim":
+        if not (DRA in host.scope.roles or _has(host.node, DRA)):
+            fix = "Run the nvidia_dra role first, or set nvidia_dra_enabled: false."
+            raise Obstacle("no_gpu_access", f"{role} gets its GPUs from the DRA driver, which this Node lacks", fix)
+    elif not _configures_runtime(host, result):
+        known = [runtime["loaded"]["handlers"] for runtime in host.survey["runtimes"] if runtime["loaded"]]
+        if any(_runtimes.HANDLER not in handlers for handlers in known):
+            fix = f"Switch nvidia_toolkit or nvidia_dra on, or set {role}_enabled: false."
+            raise Obstacle("no_gpu_access", f"without DRA, {role} needs the nvidia runtime in containerd", fix)
+    _label(host, result, role)
+
+
+def layout(roles: Iterable[str], members: list[tuple[Settings, Node]], cluster: Cluster) -> Layout:
+    """What the objects must provide for the hosts that go ahead, and for the Nodes that this run leaves alone."""
+    wanted = {role: [member for member in members if member[0].is_on(role)] for role in CLUSTER_ROLES}
+    # The exporters share one configuration, so they use standalone engines only if each of them has one.
+    engine = {name: node.runs(DCGM) for name, node in cluster.nodes.items() if node.runs(EXPORTER)}
+    for settings, node in wanted[EXPORTER]:
+        engine[node.name] = settings.is_on(DCGM) and (DCGM in roles or _has(node, DCGM))
+    return Layout(
+        roles=[role for role in roles if wanted.get(role)],
+        accesses={role: {_access(*member) for member in wanted[role]} for role in (DCGM, EXPORTER)},
+        standalone_engine=all(engine.values()),
+    )
+
+
+def _access(settings: Settings, node: Node) -> str:
+    return "claim" if settings.is_on(DRA) or _has(node, DRA) else "runtime"
+
+
+def _has(node: Node, role: str) -> bool:
+    return node.runs(role) or _names.node_label(role) in (node.closure or {}).get("labels", [])
+
+
+def _configures_runtime(host: Host, result: Plan) -> bool:
+    # A toolkit that is blocked has said so itself, and one message is enough.
+    return result.has(host.scope, "runtime") or bool(result.obstacles and host.plans(_names.TOOLKIT))
+
+
+def _label(host: Host, result: Plan, role: str) -> None:
+    assert host.node
+    label = _names.node_label(role)
+    if not host.node.runs(role):
+        result.steps.append(Step(role, "label", f"label the Node {label}=true", arguments=label))

@@ -1,0 +1,99 @@
+"""The report, as it is written to report.json. docs/report.md describes its keys."""
+
+from typing import Any
+
+from ...module_utils import _checks
+from .._names import CLUSTER_ROLES, DRIVER, TOOLKIT
+from .._planning.model import Obstacle, Step, disruption_of
+from .._stages.state import HostState
+
+FORMAT = 1
+OK = ("ready", "pending", "skipped")
+
+Report = dict[str, Any]
+
+
+def build(states: list[HostState], *, finished: bool, stopped: Obstacle | None = None) -> Report:
+    hosts = {state.name: _host(state, stopped or _verdict(state, finished)) for state in states}
+    return {
+        "format": FORMAT,
+        "ok": finished and all(host["status"] in OK for host in hosts.values()),
+        "finished": finished,
+        "playbook": states[0].scope.playbook,
+        "check_mode": states[0].scope.check_mode,
+        "hosts": hosts,
+    }
+
+
+def _verdict(state: HostState, finished: bool) -> Obstacle:
+    scope, plan = state.scope, state.plan
+    if state.halt:
+        return state.halt
+    if not state.survey:
+        return Obstacle("survey_failed", "the survey did not finish", status="failed")
+    if scope.acts and not state.reached_checks:
+        if not finished:
+            return Obstacle("in_progress", "the run has not finished", status="pending")
+        return Obstacle("connection_lost", "the host was lost during its steps", "Run again to finish.", "unreachable")
+    if _checks.summarize_failures(state.checks):
+        return Obstacle("check_failed", "", status="failed")
+    if plan.set_aside or any(not scope.acts or step.role not in scope.selected for step in plan.steps):
+        return Obstacle("not_applied", "", status="pending")
+    needs_driver = any(role in scope.roles and state.settings.is_on(role) for role in (TOOLKIT, *CLUSTER_ROLES))
+    if scope.playbook != "validate" and needs_driver and not plan.driver_version and not state.settings.bakes_image:
+        status = "pending" if state.settings.is_on(DRIVER) else "deferred"
+        return Obstacle("no_driver", "no driver is loaded yet", "Install the driver, then run again.", status)
+    if any(name not in state.proven for name in plan.checks) or (state.closed and not scope.acts):
+        if scope.acts:
+            return Obstacle("check_skipped", "", status="unproven")
+        return Obstacle("not_checked", "the checks have not all passed on this boot and stack", status="pending")
+    if state.closed:
+        return Obstacle("node_closed", "an earlier run left the Node closed", "Run site to open it.", "deferred")
+    return Obstacle("proven" if plan.checks else "converged", "", status="ready")
+
+
+def _host(state: HostState, verdict: Obstacle) -> Report:
+    plan, survey = state.plan, state.survey
+    blockers = [each for each in plan.obstacles or [verdict] if each.status == "blocked"] + plan.set_aside
+    loaded = survey["driver"]["loaded_version"] if survey else ""
+    closed = ["the Node stays cordoned until a run of site proves it"] if state.closed else []
+    return {
+        "status": verdict.status,
+        "reason": verdict.reason,
+        "message": verdict.message,
+        "fix": verdict.fix,
+        "node": state.node,
+        "gpu_count": len(survey["gpus"]) if survey else None,
+        "driver_version": plan.driver_version if state.reached_checks and not state.halt else loaded,
+        "notes": plan.notes + closed,
+        "plan": {
+            "disruption": str(disruption_of(plan.steps)),
+            "steps": [_step(step, state) for step in plan.steps],
+            "blockers": [{"reason": each.reason, "message": each.message, "fix": each.fix} for each in blockers],
+            "workloads": plan.workloads,
+        },
+        "checks": {name: _check(state, name) for name in (*_checks.HOST_CHECKS, *_checks.CLUSTER_CHECKS)},
+    }
+
+
+def _step(step: Step, state: HostState) -> Report:
+    details = {key: value for key, value in step.details.items() if key != "diff"}
+    return {
+        "role": step.role,
+        "action": step.action,
+        "summary": step.summary,
+        "disruption": str(step.disruption),
+        "selected": step.role in state.scope.selected,
+        **details,
+    }
+
+
+def _check(state: HostState, name: str) -> Report:
+    """`on` tells a check that was owed and could not run from one that nobody asked for."""
+    if name in state.plan.checks_left_out:
+        return {**_checks.skipped(state.plan.checks_left_out[name]), "on": False}
+    if name in state.checks:
+        return {**state.checks[name], "on": True}
+    if name in state.proven and not state.scope.acts and not state.plan.steps:
+        return {**_checks.recalled(state.proven[name]), "on": True}
+    return {**_checks.skipped("not run"), "on": name in state.plan.checks}

@@ -1,0 +1,52 @@
+"""Turns a value as people type it into the type that its spec declares."""
+
+import re
+from typing import Any
+
+from .specs import Spec
+
+TRUE_WORDS = ("true", "yes", "on", "y", "1")
+FALSE_WORDS = ("false", "no", "off", "n", "0")
+
+
+class BadValue(ValueError):
+    """The message completes a sentence that starts with the setting's name."""
+
+
+def convert(value: object, spec: Spec) -> Any:
+    if isinstance(value, str):
+        value = value.strip()
+    if value is None or value == "":
+        # An empty extra var hides the inventory's value, so it must not pass for the default.
+        if spec["default"] in ("", [], {}):
+            return spec["default"]
+        raise BadValue(f"is empty; give it a value, or remove it to get the default ({_word(spec['default'])})")
+    if spec["type"] == "raw":
+        return value
+    if isinstance(value, list | dict):
+        raise BadValue(f"must be a single value, not a {'list' if isinstance(value, list) else 'mapping'}")
+    if spec["type"] == "bool":
+        return _choice(value, ["true", "false"]) == "true"
+    if "choices" in spec:
+        return _choice(value, spec["choices"])
+    if spec["type"] == "int":
+        if not re.fullmatch(r"[0-9]{1,9}", str(value)):
+            raise BadValue(f"must be a whole number, 0 or more, not {value!r}")
+        return int(str(value))
+    if isinstance(value, float | bool):
+        raise BadValue(f"was read as {value!r}, which may not be what you typed; quote it")
+    text = str(value)
+    return "auto" if text.lower() == "auto" == spec["default"] else text
+
+
+def _choice(value: object, choices: list[str]) -> str:
+    word = _word(value).lower()
+    if "true" in choices:
+        word = "true" if word in TRUE_WORDS else "false" if word in FALSE_WORDS else word
+    if word not in choices:
+        raise BadValue(f"must be {', '.join(choices[:-1])}{' or ' * (len(choices) > 1)}{choices[-1]}, not {value!r}")
+    return word
+
+
+def _word(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,0 +1,42 @@
+"""Stops the run before any host is touched, if the settings are bad or the cluster is out of reach."""
+
+from collections.abc import Iterator
+
+from .._cluster.api import ClusterError
+from .._report.wording import some
+from .._settings.settings import CLUSTER_WIDE
+from .state import HostState
+from .task import Result, RunStopped, Task, connect
+
+
+def check_settings(states: list[HostState]) -> None:
+    hosts_by_fault: dict[str, list[str]] = {}
+    for state in states:
+        for fault in state.setting_faults:
+            hosts_by_fault.setdefault(fault, []).append(state.name)
+    faults = [f"{fault} ({some(hosts)})" for fault, hosts in hosts_by_fault.items()] or list(_disagreements(states))
+    if faults:
+        raise RunStopped("bad_settings", "Bad settings; no host was touched.\n" + "\n".join(f"- {f}" for f in faults))
+
+
+def run(task: Task) -> Result:
+    states = task.states()
+    check_settings(states)
+    if member := next((state for state in states if state.settings.in_cluster), None):
+        try:
+            api = connect(member.settings)
+            api.call("get", api.path("v1", "Node"), limit=1)
+        except ClusterError as error:
+            raise RunStopped("cluster_unreachable", f"{error} No host was touched.") from None
+    return {}
+
+
+def _disagreements(states: list[HostState]) -> Iterator[str]:
+    members = [state for state in states if state.settings.in_cluster]
+    for name, among in (*((name, members) for name in CLUSTER_WIDE), ("nvidia_report_dir", states)):
+        hosts_by_value: dict[str, list[str]] = {}
+        for state in among:
+            hosts_by_value.setdefault(repr(state.settings[name]), []).append(state.name)
+        if len(hosts_by_value) > 1:
+            values = " but ".join(f"{value} ({some(hosts)})" for value, hosts in hosts_by_value.items())
+            yield f"{name} must be the same for all hosts of a run, and is {values}"

@@ -1,0 +1,166 @@
+"""Runs the checks, records what has passed, and opens the Nodes that are proven."""
+
+from collections.abc import Callable
+from functools import partial
+
+from ...module_utils import _checks, _proof
+from .. import _names
+from .._cluster import checks, closing, nodes, reading, taints
+from .._cluster.api import Api, ClusterError
+from .._cluster.model import Node
+from .._cluster.targets import Target
+from .._cluster.workload import WorkloadPods
+from .._planning.model import Obstacle
+from .plan import is_host_step, node_proof
+from .state import HostState
+from .task import Result, Task, connect, module_failure
+
+NodeChange = Callable[[HostState, Node], nodes.Change]
+
+
+def on_host(task: Task) -> Result:
+    state = task.state()
+    # A Node that we closed and then found busy is unchanged, and must not stay closed until the job ends.
+    turned_back = state.closed and state.halt and state.halt.status == "deferred"
+    if not state.scope.acts or not state.survey or (state.halt and not turned_back):
+        return {}
+    try:
+        if state.plan.checks:
+            _validate(task, state, state.survey["is_root"])
+        state.reached_checks = True
+    except Obstacle as obstacle:
+        state.halt = obstacle
+    state.save()
+    return {}
+
+
+def in_cluster(task: Task) -> Result:
+    members = [state for state in task.states() if state.reached_checks and state.node]
+    if not members:
+        return {}
+    settings, changed = members[0].settings, False
+    try:
+        api = connect(settings)
+        live = reading.nodes(api)
+        changed = _update_nodes(api, members, live, _labels)
+        targets = {state.name: _target(state, live[state.node]) for state in members if state.node in live}
+        timeout = settings["nvidia_validation_timeout"]
+        tolerations = taints.tolerations(settings["nvidia_node_taint"])
+        pods = WorkloadPods(
+            api, settings["nvidia_cluster_namespace"], settings.image(_names.VALIDATION), tolerations, timeout
+        )
+        checks.run(api, list(targets.values()), pods, timeout, task.say)
+        for state in (state for state in members if state.name in targets):
+            state.checks = targets[state.name].results
+            state.proven = _checks.updated_proof(state.proven, state.checks)
+        _update_nodes(api, members, live, _proof_annotation)
+        changed |= _update_nodes(api, members, live, _opening)
+        for state in (state for state in members if state.node in live):
+            state.closed = bool(live[state.node].closure)
+    except ClusterError as error:
+        for state in members:
+            state.halt = _cluster_failure(error)
+    for state in members:
+        state.save()
+    return {"changed": changed}
+
+
+def _validate(task: Task, state: HostState, record: bool) -> None:
+    settings = state.settings
+    arguments = {
+        "checks": [name for name in state.plan.checks if name in _checks.HOST_CHECKS],
+        "reuse": list(_checks.COSTLY_CHECKS) if _may_reuse(state) else [],
+        "record": record,
+        "gpu_count": settings["nvidia_node_gpu_count"],
+        "driver_root": settings["nvidia_driver_root"],
+        "timeout": settings["nvidia_validation_command_timeout"],
+    }
+    result = task.run_module("gpu_validate", arguments)
+    if "checks" not in result:
+        raise Obstacle("check_failed", f"the checks could not run: {module_failure(result)}", status="failed")
+    state.checks, state.gpus = result["checks"], result["gpus"]
+    state.proven, state.stack = result["proof"]["checks"], result["proof"]["stack"]
+    if not state.node:
+        forced = [name for name in state.plan.checks if name in _checks.CLUSTER_CHECKS]
+        state.checks |= dict.fromkeys(forced, _checks.skipped("there is no cluster", "Switch this check off."))
+
+
+def _may_reuse(state: HostState) -> bool:
+    changed = any(map(is_host_step, state.plan.steps_for(state.scope)))
+    return state.scope.playbook == "site" and not changed and not state.closed
+
+
+def _host_works(state: HostState) -> bool:
+    return bool(state.plan.driver_version) and not _checks.summarize_failures(state.checks)
+
+
+def _labels(state: HostState, node: Node) -> nodes.Change:
+    if state.scope.playbook != "site" or not _host_works(state):
+        return nodes.Change()
+    new = [step.arguments for step in state.plan.steps_for(state.scope) if step.action == "label" and not state.halt]
+    return nodes.Change(labels=closing.labels_to_restore(node) | dict.fromkeys(new, "true"))
+
+
+def _target(state: HostState, node: Node) -> Target:
+    earlier = node_proof(state, node)["checks"]
+    state.proven = {name: status for name, status in state.proven.items() if name in _checks.HOST_CHECKS} | earlier
+    results = dict(state.checks)
+    own_roles = [role for role in _names.CLUSTER_ROLES if state.settings.is_on(role)]
+    withheld = state.scope.playbook == "site" and not all(map(node.runs, own_roles)) and not _host_works(state)
+    for name in (name for name in state.plan.checks if name in _checks.CLUSTER_CHECKS):
+        if blocked := _checks.blocked_by_prerequisite(name, results):
+            results[name] = blocked
+        elif withheld:
+            results[name] = _checks.skipped("our pods stay off the Node until the host checks pass")
+        elif name in _checks.COSTLY_CHECKS and name in earlier and _may_reuse(state):
+            results[name] = _checks.recalled(earlier[name])
+    gpus, busy = [gpu["uuid"] for gpu in state.gpus], [gpu["uuid"] for gpu in state.gpus if gpu["busy"]]
+    assert state.survey
+    driver = state.survey["driver"]["loaded_version"] if state.halt else state.plan.driver_version
+    return Target(node, state.plan.checks, own_roles, gpus, busy, driver, results)
+
+
+def _proof_annotation(state: HostState, node: Node) -> nodes.Change:
+    if not state.plan.checks:
+        return nodes.Change()
+    proof = node_proof(state, node)
+    proof["checks"] = {name: status for name, status in state.proven.items() if name in _checks.CLUSTER_CHECKS}
+    proof["gpu_count"] = len(state.gpus)
+    worth_noting = proof["checks"] or _names.PROOF_ANNOTATION in node.annotations
+    return nodes.Change(annotations={_names.PROOF_ANNOTATION: _proof.serialize(proof)} if worth_noting else {})
+
+
+def _opening(state: HostState, node: Node) -> nodes.Change:
+    scope, plan = state.scope, state.plan
+    unproven = {name for name in plan.checks if name not in state.proven}
+    if state.halt:
+        # It was turned back unchanged. What its job keeps from running was not proven before either.
+        unproven = {name for name in unproven if state.checks[name]["status"] == "fail"}
+    if unproven or not _host_works(state) or (node.closure and scope.playbook != "site"):
+        return nodes.Change()
+    change = closing.reopening(node)
+    whole = _names.VALIDATION in scope.selected and plan.steps == plan.steps_for(scope) and not plan.set_aside
+    asked_to_check = scope.playbook == "site" or plan.checks
+    if whole and asked_to_check and not state.halt and state.settings["nvidia_node_taint"]:
+        change.remove_taints = [taints.parse(state.settings["nvidia_node_taint"])]
+    return change
+
+
+def _update_nodes(api: Api, members: list[HostState], live: dict[str, Node], change: NodeChange) -> bool:
+    """One Node's rejected patch fails that host alone."""
+    changed = False
+    for state in members:
+        if state.node not in live:
+            state.halt = state.halt or _cluster_failure(ClusterError(f"The Node {state.node} is gone."))
+            continue
+        try:
+            live[state.node], patched = nodes.update(api, live[state.node], partial(change, state))
+            changed |= patched
+        except ClusterError as error:
+            state.halt = _cluster_failure(error)
+            live.pop(state.node, None)
+    return changed
+
+
+def _cluster_failure(error: ClusterError) -> Obstacle:
+    return Obstacle("cluster_failed", str(error).rstrip("."), "Remove the cause and run again.", "failed")

@@ -1,0 +1,32 @@
+"""Writes the report and prints the summary."""
+
+import json
+from pathlib import Path
+
+from ...module_utils import _files
+from .._planning.model import Obstacle
+from .._report import document, summary
+from .state import HostState
+from .task import Result, RunStopped, Task
+
+
+def run(task: Task) -> Result:
+    report, path = write_files(task, finished=True)
+    task.say(summary.render(report, path))
+    hosts = report["hosts"].items()
+    return {"not_ok": {name: host["status"] for name, host in hosts if host["status"] not in document.OK}}
+
+
+def write_files(task: Task, *, finished: bool, stopped: Obstacle | None = None) -> tuple[document.Report, Path]:
+    # With `serial`, later batches have not started yet.
+    states = [HostState.load(name) for name in task.all_hosts if HostState.exists(name)]
+    report = document.build(states, finished=finished, stopped=stopped)
+    path = Path(states[0].settings["nvidia_report_dir"], "report.json").expanduser().absolute()
+    try:
+        _files.write(path, json.dumps(report, indent=2) + "\n")
+    except OSError as error:
+        if not stopped:
+            raise RunStopped(
+                "bad_settings", f"{path} cannot be written: {error.strerror}. Set nvidia_report_dir."
+            ) from None
+    return report, path

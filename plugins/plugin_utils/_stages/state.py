@@ -1,0 +1,70 @@
+"""What a run knows about each host, handed from stage to stage.
+
+It lives in Ansible's private temporary directory, not in registered variables: those would print the runtime's
+passwords under -v, and reading them for every host is slow.
+"""
+
+import hashlib
+import pickle
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ansible import constants
+
+from ...module_utils._checks import Result
+from ...module_utils._resolution import Offer
+from ...module_utils._survey import Survey
+from .._planning.model import Obstacle, Plan, Scope
+from .._settings.settings import Settings
+
+
+@dataclass
+class HostState:
+    name: str
+    scope: Scope
+    settings: Settings
+    setting_faults: list[str] = field(default_factory=list)
+    survey: Survey | None = None
+    offers: dict[str, Offer | Obstacle] = field(default_factory=dict)
+    node: str = ""
+    # Whether we have the Node closed.
+    closed: bool = False
+    plan: Plan = field(default_factory=Plan)
+    # Why the host went no further.
+    halt: Obstacle | None = None
+    # Whether it has come through its steps to the checks.
+    reached_checks: bool = False
+    gpus: list[dict[str, Any]] = field(default_factory=list)
+    checks: dict[str, Result] = field(default_factory=dict)
+    # The checks that have passed on this boot and stack, in this run or earlier, and that stack's digest.
+    proven: dict[str, str] = field(default_factory=dict)
+    stack: str = ""
+
+    def save(self) -> None:
+        write(_host_key(self.name), self)
+
+    @staticmethod
+    def load(name: str) -> "HostState":
+        state: HostState = read(_host_key(name))
+        return state
+
+    @staticmethod
+    def exists(name: str) -> bool:
+        return _path(_host_key(name)).exists()
+
+
+def read(key: str) -> Any:
+    return pickle.loads(_path(key).read_bytes())
+
+
+def write(key: str, value: object) -> None:
+    _path(key).write_bytes(pickle.dumps(value))
+
+
+def _path(key: str) -> Path:
+    return Path(constants.DEFAULT_LOCAL_TMP, f"gpufleet-{key}")
+
+
+def _host_key(name: str) -> str:
+    return hashlib.sha256(name.encode()).hexdigest()

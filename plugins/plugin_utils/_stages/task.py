@@ -1,0 +1,53 @@
+"""What a stage gets from the action plugin that runs it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from .._cluster import connection
+from .._cluster.api import Api
+from .._planning.model import Obstacle
+from .._settings.settings import Settings
+from .state import HostState
+
+Result = dict[str, Any]
+
+
+class RunStopped(Exception):
+    """A fault that is not one host's: the run ends, and nothing has been changed."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.obstacle = Obstacle(reason, message)
+
+
+@dataclass(frozen=True)
+class Task:
+    host: str
+    # The hosts that are still in this batch, and all that the play started with.
+    batch: list[str]
+    all_hosts: list[str]
+    arguments: dict[str, Any]
+    diff: bool
+    # Runs one of our modules on the host. Raises an Obstacle if the host cannot be reached.
+    run_module: Callable[[str, dict[str, Any]], Result]
+    say: Callable[[str], None]
+
+    def state(self) -> HostState:
+        return HostState.load(self.host)
+
+    def states(self) -> list[HostState]:
+        return [HostState.load(name) for name in self.batch]
+
+
+def connect(settings: Settings) -> Api:
+    return connection.connect(settings["nvidia_cluster_kubeconfig"], settings["nvidia_cluster_context"])
+
+
+def module_failure(result: Result) -> str:
+    """The cause in a failed task's result, short enough for the summary."""
+    failed_item = next((item for item in result.get("results", []) if item.get("failed")), None)
+    result = failed_item or result
+    lines = f"{result.get('msg', '')}\n{result.get('module_stderr', '')}".splitlines()
+    text = " ".join(line.strip() for line in lines if line.strip())
+    return text if len(text) <= 600 else f"{text[:100]} ... {text[-480:]}"

@@ -1,0 +1,7 @@
+---
+# Described in meta/argument_specs.yml.
+nvidia_dcgm_enabled: false
+nvidia_dcgm_state: present
+nvidia_dcgm_repository: nvcr.io/nvidia/cloud-native
+nvidia_dcgm_image: dcgm
+nvidia_dcgm_version: 4.6.0-1-ubuntu24.04

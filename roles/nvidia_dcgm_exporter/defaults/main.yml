@@ -1,0 +1,7 @@
+---
+# Described in meta/argument_specs.yml.
+nvidia_dcgm_exporter_enabled: true
+nvidia_dcgm_exporter_state: present
+nvidia_dcgm_exporter_repository: nvcr.io/nvidia/k8s
+nvidia_dcgm_exporter_image: dcgm-exporter
+nvidia_dcgm_exporter_version: 4.6.0-4.8.3-distroless
