@@ -6,7 +6,7 @@ export PATH := $(BIN):$(PATH)
 # Runs a command, then stops the lab whatever the outcome.
 with_lab = $(BIN)/python -m lab check && { $(1); status=$$?; $(BIN)/python -m lab down; exit $$status; }
 
-.PHONY: demo test test-slow lint test-unit test-lab setup lock lab-up lab-down
+.PHONY: demo test test-slow lint test-unit test-lab setup lock docs lab-up lab-down
 .NOTPARALLEL:
 
 demo: setup
@@ -18,7 +18,7 @@ lint: setup
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/ansible-lint
+	ANSIBLE_INVENTORY=inventories/kubernetes $(BIN)/ansible-lint
 
 test-unit: setup
 	$(BIN)/pytest -q tests/unit
@@ -41,6 +41,9 @@ setup: .venv/.installed
 lock: setup
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-annotate --custom-compile-command 'make lock' \
 		--group dev --output-file requirements-dev.txt pyproject.toml
+
+docs: setup
+	PYTHONPATH=collections $(BIN)/python docs/reference.py > docs/variables.md
 
 lab-up: setup
 	$(BIN)/python -m lab up $(NODES)

@@ -27,6 +27,8 @@ def _build(root: Path) -> None:
             debs.flat_repository(root / "cuda" / first / "x86_64", packages, key)
             for name in others:
                 shutil.copytree(root / "cuda" / first, root / "cuda" / name)
+    # Where NVIDIA keeps its key. This one has another fingerprint, so it is accepted only if it is named.
+    shutil.copy(root / "cuda/key.asc", root / "cuda/debian13/x86_64/8793F200.pub")
     with debs.signing_key(root / "toolkit/key.asc") as key:
         debs.flat_repository(root / "toolkit/deb/amd64", catalog.toolkit(), key)
     with debs.signing_key(root / "archive/key.asc") as key:

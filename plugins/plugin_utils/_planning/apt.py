@@ -24,28 +24,30 @@ def repository_source(survey: Survey, role: str, repository: Repository) -> dict
     architecture = {"aarch64": "arm64"}.get(survey["architecture"], "amd64")
     if any(source["url"].replace("$(ARCH)", architecture) == repository["url"] for source in known):
         return {}
-    stanza = f"Types: deb\nURIs: {repository['url']}\nSuites: /\nSigned-By: {repository['key_path']}\n"
-    return {source_path(role): HEADER + stanza}
+    return {source_path(role): HEADER + _stanza(repository["url"], "/", "", repository["key_path"])}
 
 
 def archive_components(survey: Survey, role: str, components: tuple[str, ...]) -> dict[str, str]:
     """Add the components that hold the driver to each suite of the distribution's archive that lacks them."""
-    codename = survey["os"]["codename"]
-    sources = [source for source in survey["package_sources"] if source["file"] != source_path(role)]
+    codename, keyring = survey["os"]["codename"], f"{survey['os']['id']}-archive"
+    archive = [
+        source
+        for source in survey["package_sources"]
+        if source["file"] != source_path(role)
+        and source["suite"] in (codename, f"{codename}-updates", f"{codename}-security")
+        and (not source["signed_by"] or keyring in source["signed_by"])
+    ]
     stanzas = []
-    for source in sources:
-        suite, key = source["suite"], source["signed_by"]
-        is_archive = suite in (codename, f"{codename}-updates", f"{codename}-security") and (
-            not key or f"{survey['os']['id']}-archive" in key
-        )
-        present = {name for other in sources if other["suite"] == suite for name in other["components"]}
-        missing = [name for name in components if name not in present]
-        if is_archive and "main" in source["components"] and missing:
-            signed_by = f"Signed-By: {key}\n" if key else ""
-            stanzas.append(
-                f"Types: deb\nURIs: {source['url']}\nSuites: {suite}\nComponents: {' '.join(missing)}\n{signed_by}"
-            )
+    for source in (source for source in archive if "main" in source["components"]):
+        present = {name for other in archive if other["suite"] == source["suite"] for name in other["components"]}
+        if missing := " ".join(name for name in components if name not in present):
+            stanzas.append(_stanza(source["url"], source["suite"], missing, source["signed_by"]))
     return {source_path(role): HEADER + "\n".join(dict.fromkeys(stanzas))} if stanzas else {}
+
+
+def _stanza(url: str, suite: str, components: str, key: str) -> str:
+    fields = {"Types": "deb", "URIs": url, "Suites": suite, "Components": components, "Signed-By": key}
+    return "".join(f"{name}: {value}\n" for name, value in fields.items() if value)
 
 
 def lock(role: str, packages: dict[str, str]) -> dict[str, str]:

@@ -41,7 +41,7 @@ def choose_flavor(device_ids: list[str], branch: str, wanted: str, installed: st
     if not possible:
         fix = "Move the older GPUs to another host, or set nvidia_driver_enabled: false."
         raise Obstacle("unsupported_gpu", f"no supported driver runs this host's GPUs ({names})", fix)
-    last_branch = min(known.last_branch for known in present)
+    last_branch = min((known.last_branch for known in present), default=Generation.last_branch)
     if int(branch or 0) > last_branch:
         fix = f"Set nvidia_driver_branch: {last_branch} for this host."
         raise Obstacle("unsupported_gpu", f"branch {branch} does not support this host's GPUs ({names})", fix)

@@ -1,0 +1,21 @@
+---
+# Shared by all scenarios. Each lists its nodes in `lab_nodes`, in its inventory.yml.
+prerun: false  # it would install a copy of the collection that hides the checkout
+ansible:
+  cfg:
+    defaults:
+      collections_path: ${MOLECULE_PROJECT_DIRECTORY}/collections
+      display_skipped_hosts: false
+      forks: 10
+  executor:
+    args:
+      ansible_playbook:
+        - --inventory=${MOLECULE_PROJECT_DIRECTORY}/.lab/inventory.yml
+        - --inventory=${MOLECULE_SCENARIO_DIRECTORY}/inventory.yml
+        - --extra-vars=nvidia_report_dir=${MOLECULE_PROJECT_DIRECTORY}/.lab/reports
+  playbooks:
+    create: ../shared/create.yml
+    converge: ../shared/site.yml
+    destroy: ../shared/destroy.yml
+verifier:
+  name: testinfra

@@ -1,0 +1,6 @@
+---
+ansible_user: root
+ansible_pipelining: true
+
+nvidia_cluster_enabled: false
+nvidia_driver_version: 580.178.04

@@ -1,0 +1,5 @@
+---
+# GPU servers with no Kubernetes.
+gpu_nodes:
+  hosts:
+    gpu[1:4].example.com:

@@ -1,0 +1,8 @@
+---
+ansible_user: ubuntu
+ansible_become: true
+ansible_pipelining: true
+
+nvidia_cluster_kubeconfig: ~/.kube/config
+nvidia_driver_branch: 580
+nvidia_node_gpu_count: 8

@@ -1,0 +1,86 @@
+import pytest
+
+from lab import client
+from tests import snapshots
+from tests.harness import NAMESPACE, NEWEST_580, end_job, loaded_driver, our_labels, packages, ready_apps, start_job
+
+GPUS = {"debian13": 8, "debian12": 1, "ubuntu2204": 4, "ubuntu2404": 8}
+MODULE_PACKAGE = {
+    "debian13": "nvidia-kernel-open-dkms",
+    "debian12": "nvidia-kernel-open-dkms",
+    "ubuntu2204": "nvidia-dkms-580",  # Volta has no open module
+    "ubuntu2404": "nvidia-dkms-580-open",
+}
+each_node = pytest.mark.parametrize("node", GPUS)
+
+
+def test_the_report_says_ready(report):
+    assert report["ok"]
+    statuses = {name: host["status"] for name, host in report["hosts"].items()}
+    assert statuses == dict.fromkeys(GPUS, "ready") | {"no-gpu": "skipped"}
+    assert {check["status"] for node in GPUS for check in report["hosts"][node]["checks"].values()} == {"pass"}
+
+
+@each_node
+def test_the_driver_is_one_version_and_loaded(node):
+    driver = {name: version for name, version in packages(node).items() if "container" not in name}
+    assert MODULE_PACKAGE[node] in driver
+    assert {version.partition("-")[0] for version in driver.values()} == {NEWEST_580}
+    assert loaded_driver(node) == NEWEST_580
+
+
+@each_node
+def test_an_upgrade_of_the_system_leaves_the_set_alone(node):
+    assert "Inst " not in client.ssh(node, "apt-get --simulate dist-upgrade")
+
+
+@each_node
+def test_persistence_mode_is_on_and_returns_at_boot(node):
+    state = client.ssh(node, "systemctl is-active nvidia-persistenced; systemctl is-enabled nvidia-persistenced")
+    assert state.split() == ["active", "enabled"]
+    assert client.ssh(node, "nvidia-smi -q -x").count("<persistence_mode>Enabled") == GPUS[node]
+
+
+@each_node
+def test_containerd_has_cdi_on_and_the_spec_is_whole(node):
+    assert "enable_cdi = true" in client.ssh(node, "containerd config dump")
+    assert 'default_runtime_name = "runc"' in client.ssh(node, "containerd config dump")
+    spec = client.ssh(node, "cat /var/run/cdi/nvidia.yaml")
+    assert all(part in spec for part in ("/dev/nvidia-uvm", f"/dev/nvidia{GPUS[node] - 1}", NEWEST_580))
+
+
+@each_node
+def test_the_node_runs_our_pods_and_publishes_its_gpus(node):
+    assert our_labels(node) == {"dra", "dcgm-exporter"}
+    assert ready_apps(node) == {"nvidia-dra-driver-kubelet-plugin", "nvidia-dcgm-exporter"}
+    slices = client.get(f"resourceslices --field-selector spec.nodeName={node}")
+    devices = {item["spec"]["driver"]: len(item["spec"]["devices"]) for item in slices}
+    assert devices == {"gpu.nvidia.com": GPUS[node], "compute-domain.nvidia.com": 2}
+
+
+def test_the_compute_domain_controller_runs():
+    assert client.get(f"deployment nvidia-dra-driver-controller -n {NAMESPACE}")["status"]["readyReplicas"] == 1
+
+
+def test_the_host_with_no_gpu_is_untouched():
+    assert (packages("no-gpu"), our_labels("no-gpu")) == ({}, set())
+
+
+def test_the_gate_taint_is_lifted_and_the_other_stays():
+    assert [taint["key"] for taint in client.get("node debian13")["spec"]["taints"]] == ["example.com/theirs"]
+
+
+def test_the_test_pods_are_gone():
+    assert client.get("pods,resourceclaims --all-namespaces -l gpufleet.stack/component=validation") == []
+
+
+def test_the_scheduler_gives_a_users_pod_a_gpu():
+    claim = start_job("train", "debian13")
+    (result,) = claim["status"]["allocation"]["devices"]["results"]
+    assert (result["driver"], result["pool"]) == ("gpu.nvidia.com", "debian13")
+    end_job("train")
+
+
+def test_the_state_is_kept_for_the_next_step():
+    snapshots.save()
+    assert snapshots.saved() == snapshots.take()

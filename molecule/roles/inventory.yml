@@ -1,0 +1,4 @@
+---
+all:
+  vars:
+    lab_nodes: [gpu1]

@@ -1,0 +1,3 @@
+---
+- name: Run site
+  ansible.builtin.import_playbook: gpufleet.stack.site

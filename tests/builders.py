@@ -1,0 +1,114 @@
+"""Builds surveys and settings for tests of planning, and plays the host's part between two plans."""
+
+import copy
+
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster.model import Cluster, Node
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning import host as planning
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning.model import Host, Scope
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._settings.settings import resolve
+
+KERNEL = "6.12.0-1-amd64"
+H100 = "2330"
+
+
+def settings(**variables):
+    resolved, faults = resolve(variables, variables.get)
+    assert faults == []
+    return resolved
+
+
+def runtime(config="version = 2\n", **changes):
+    return {
+        "name": "containerd",
+        "version": "1.7.24",
+        "unit": "containerd.service",
+        "program": "/usr/bin/containerd",
+        "socket": "/run/containerd/containerd.sock",
+        "config_path": "/etc/containerd/config.toml",
+        "config": config,
+        "restart_keeps_containers": True,
+        "loaded": {"cdi": False, "handlers": ["runc"]},
+        **changes,
+    }
+
+
+def survey(system=("debian", "13", "trixie"), gpus=(H100,), **changes):
+    return {
+        "os": dict(zip(("id", "version", "codename"), system, strict=True)),
+        "architecture": "x86_64",
+        "hostname": "gpu1",
+        "machine_id": "aaaa",
+        "system_uuid": "",
+        "is_root": True,
+        "kernel": KERNEL,
+        "next_kernel": KERNEL,
+        "gpus": [{"address": f"0000:{index:02x}:00.0", "device_id": device} for index, device in enumerate(gpus)],
+        "driver": {
+            "loaded_version": "",
+            "library_version": "",
+            "modules": {KERNEL: None},
+            "runfile": False,
+            "nouveau": False,
+            "holders": [],
+        },
+        "packages": {},
+        "package_sources": [],
+        "services": {},
+        "runtimes": [runtime()],
+        "cdi_problems": ["missing"],
+        "files": {},
+        "directories": [],
+        "proof": {"format": 1, "stack": "", "gpu_count": 0, "checks": {}},
+        **changes,
+    }
+
+
+def holder(**changes):
+    return {"pid": 42, "name": "python", "unit": "", "pod_uid": "", "in_container": False, **changes}
+
+
+def host(facts=None, cluster=None, scope=None, **variables):
+    """A host whose package manager offers the newest version of whatever is asked for."""
+    cluster = cluster or Cluster({"gpu1": Node("gpu1")})
+    chosen = settings(**variables)
+    node = cluster.nodes["gpu1"] if chosen.in_cluster else None
+    built = Host("gpu1", scope or Scope("site"), chosen, facts or survey(), {}, node, cluster)
+    for role, request in planning.package_requests(built).items():
+        wanted = request["version"] or ("1.20.0" if role == "nvidia_toolkit" else "550")
+        version = wanted if "." in wanted else f"{wanted}.999.01"
+        members = dict.fromkeys(request["packages"], f"{version}-1")
+        built.offers[role] = {"version": version, "packages": members, "removes": [], "key": "KEY"}
+    return built
+
+
+def plan(*arguments, **variables):
+    return planning.plan(host(*arguments, **variables))
+
+
+def converged(facts=None, **variables):
+    """The survey of a host after its steps have run."""
+    facts = copy.deepcopy(facts or survey())
+    steps = plan(facts, **variables).steps
+    for step in steps:
+        if step.action == "directory":
+            facts["directories"].append(step.arguments)
+        elif step.action == "file":
+            facts["files"][step.arguments["dest"]] = step.arguments["content"]
+        elif step.action == "packages":
+            facts["packages"] |= {name: version for name, _, version in (s.partition("=") for s in step.arguments)}
+            if step.role == "nvidia_driver":
+                module = {"version": step.details["to"], "flavor": "open"}
+                facts["driver"] |= {"modules": {KERNEL: module}, "library_version": step.details["to"]}
+        elif step.action == "load":
+            facts["driver"]["loaded_version"] = facts["driver"]["library_version"]
+        elif step.action == "service":
+            unit = {"active": True, "enabled": True, "masked": False, "needs_reload": False}
+            facts["services"][step.arguments["name"]] = unit
+        elif step.action == "runtime":
+            facts["runtimes"] = [runtime(step.arguments["content"], loaded={"cdi": True, "handlers": ["nvidia"]})]
+    return facts | {"cdi_problems": []}
+
+
+def labelled_cluster(**changes):
+    labels = {"gpufleet.stack/dra": "true", "gpufleet.stack/dcgm-exporter": "true"}
+    return Cluster({"gpu1": Node("gpu1", labels=labels)}, **changes)

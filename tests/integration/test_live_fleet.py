@@ -1,0 +1,169 @@
+"""A fleet that is already converged. Each test leaves it so."""
+
+import re
+
+import pytest
+
+from lab import client
+from lab.shell import wait_for
+from tests.harness import (
+    GATE,
+    NAMESPACE,
+    NEWEST_580,
+    OLDER_580,
+    end_job,
+    host_state,
+    loaded_driver,
+    our_labels,
+    packages,
+    play,
+    ready_apps,
+    start_job,
+    start_lab,
+)
+
+SECRET = "hunter2-registry-password"
+REGISTRY = f'[plugins."io.containerd.grpc.v1.cri".registry.configs."example.com".auth]\npassword = "{SECRET}"\n'
+
+
+@pytest.fixture(scope="module", autouse=True)
+def first_run():
+    start_lab("gpu1,count=2", "gpu2,count=2", "gpu3,count=2")
+    client.ssh("gpu1", "cat >> /etc/containerd/config.toml", stdin=REGISTRY)
+    down = {"down": {"ansible_host": "127.0.0.1", "ansible_port": 9}}
+    return play("site", "-vvv --diff", hosts=down, nvidia_driver_version=OLDER_580)
+
+
+def cordoned(node):
+    return client.get(f"node {node}")["spec"].get("unschedulable", False)
+
+
+def test_one_unreachable_host_does_not_stop_the_others(first_run):
+    assert first_run.statuses == {"gpu1": "ready", "gpu2": "ready", "gpu3": "ready", "down": "unreachable"}
+
+
+def test_a_password_in_the_runtimes_config_is_kept_and_never_shown(first_run):
+    assert SECRET in client.ssh("gpu1", "cat /etc/containerd/config.toml")
+    assert SECRET not in first_run.output + str(first_run.report)
+
+
+def test_a_converged_run_keeps_the_version_with_two_module_calls_a_host():
+    run = play("site", "-vvv").succeeded()
+    assert (run.changed, loaded_driver("gpu1")) == (0, OLDER_580)
+    calls = re.findall(r"Using module file \S+/(\w+)\.py", run.output)
+    assert sorted(calls) == ["gpu_facts"] * 3 + ["gpu_validate"] * 3
+    assert play("plan").succeeded().statuses == {"gpu1": "ready", "gpu2": "ready", "gpu3": "ready"}
+
+
+def test_each_fault_fails_its_own_check():
+    rounds = (
+        {"gpu1": ("ecc", "health", "GPU 1: uncorrected ECC"), "gpu2": ("lost-gpu", "driver", "0000:23:00.0"),
+         "gpu3": ("cuda-wrong", "cuda", "GPU 1: the kernel gave a wrong result")},
+        {"gpu1": ("smi-hang", "driver", "did not answer within 3 s"), "gpu2": ("cuda-hang", "cuda", "within 3 s"),
+         "gpu3": ("missing-series", "metrics", "no series for GPU 1")},
+    )  # fmt: skip
+    client.kubectl(f"taint node gpu1 {GATE}")
+    for faults in rounds:
+        for node, (fault, _, _) in faults.items():
+            client.set_fault(node, fault, gpu=1)
+        run = play("validate", nvidia_validation_command_timeout=3, nvidia_validation_timeout=4)
+        for node, (_, check, words) in faults.items():
+            client.clear_faults(node)
+            assert run.outcome(node) == ("failed", "check_failed")
+            assert [name for name, status in run.checks(node).items() if status == "fail"] == [check]
+            assert words in run.host(node)["checks"][check]["message"]
+        assert client.get("node gpu1")["spec"]["taints"]
+    play("validate").succeeded()
+    assert "taints" not in client.get("node gpu1")["spec"]
+
+
+def test_validate_takes_no_gpu_from_a_job():
+    start_job("train", "gpu1", gpus=2)
+    run = play("validate", "--limit gpu1").succeeded()
+    end_job("train")
+    assert {name for name, status in run.checks("gpu1").items() if status == "skip"} == {"cuda", "workload"}
+
+
+def test_an_upgrade_defers_busy_nodes_and_respects_anothers_cordon():
+    start_job("train", "gpu1")
+    client.ssh("gpu2", "systemd-run --unit=notebook bash -c 'exec sleep 600 3</dev/nvidia0'")
+    client.kubectl("cordon gpu3")
+    before = host_state("gpu1"), host_state("gpu2")
+
+    run = play("site", nvidia_driver_version=NEWEST_580)
+
+    assert run.code != 0
+    assert run.statuses == {"gpu1": "deferred", "gpu2": "deferred", "gpu3": "ready"}
+    assert run.host("gpu1")["plan"]["workloads"] == ["pod default/train"]
+    assert "notebook.service" in run.host("gpu2")["message"]
+    assert (host_state("gpu1"), host_state("gpu2")) == before
+    assert (cordoned("gpu1"), cordoned("gpu3"), loaded_driver("gpu3")) == (False, True, NEWEST_580)
+
+    end_job("train")
+    client.ssh("gpu2", "systemctl stop notebook")
+    client.kubectl("uncordon gpu3")
+    play("site", nvidia_driver_version=NEWEST_580).succeeded()
+    assert (cordoned("gpu1"), loaded_driver("gpu1"), our_labels("gpu1")) == (
+        False,
+        NEWEST_580,
+        {"dra", "dcgm-exporter"},
+    )
+
+
+def test_a_node_that_fails_its_proof_stays_closed_until_a_later_run_proves_it():
+    client.set_fault("gpu1", "cuda-wrong")
+    run = play("site", "--limit gpu1", nvidia_driver_version=OLDER_580)
+    assert run.statuses == {"gpu1": "failed"}
+    assert (cordoned("gpu1"), ready_apps("gpu1")) == (True, set())
+
+    client.clear_faults("gpu1")
+    play("site", "--limit gpu1").succeeded()
+    assert (cordoned("gpu1"), our_labels("gpu1")) == (False, {"dra", "dcgm-exporter"})
+
+
+def test_a_new_dra_version_reaches_only_idle_nodes():
+    def plugin_version(node):
+        (pod,) = client.get(
+            f"pods -n {NAMESPACE} -l app=nvidia-dra-driver-kubelet-plugin --field-selector spec.nodeName={node}"
+        )
+        return pod["spec"]["containers"][0]["image"].rpartition(":")[2]
+
+    start_job("train", "gpu1")
+    run = play("site", "--limit gpu1,gpu2", nvidia_dra_version="v0.4.1")
+    end_job("train")
+    assert run.statuses == {"gpu1": "deferred", "gpu2": "ready"}
+    assert [plugin_version(node) for node in ("gpu1", "gpu2", "gpu3")] == ["v0.5.0", "v0.4.1", "v0.5.0"]
+    play("site").succeeded()
+
+
+def test_drift_is_repaired_and_tags_choose_the_roles():
+    client.ssh("gpu1", "systemctl stop nvidia-persistenced; rm /var/run/cdi/nvidia.yaml")
+    client.ssh("gpu2", "apt-get remove -qy nvidia-container-toolkit")
+    client.kubectl("delete deviceclass mig.nvidia.com")
+
+    run = play("site", "--tags nvidia_driver").succeeded()
+    assert set(run.statuses.values()) == {"pending"}
+    assert client.succeeds("gpu1", "systemctl is-active nvidia-persistenced && ! test -e /var/run/cdi/nvidia.yaml")
+
+    assert set(play("site").succeeded().statuses.values()) == {"ready"}
+    assert "nvidia-container-toolkit" in packages("gpu2")
+    assert client.get("deviceclass mig.nvidia.com")
+
+
+def test_the_stack_returns_after_a_reboot_and_is_proven_again():
+    boot_id = "cat /proc/sys/kernel/random/boot_id"
+    before = client.ssh("gpu2", boot_id)
+    client.ssh("gpu2", "systemd-run --on-active=1ms systemctl reboot")
+    wait_for(
+        "the reboot",
+        lambda: client.succeeds("gpu2", f'[ "$({boot_id})" != {before} ] && systemctl is-active multi-user.target'),
+    )
+    run = play("site", "--limit gpu2").succeeded()
+    assert run.changed == 0
+    assert "earlier" not in run.host("gpu2")["checks"]["cuda"]["message"]
+
+
+def test_the_public_modules_work_in_a_users_tasks(request):
+    play(request.path.with_name("public_modules.yml"), "--limit gpu3").succeeded()
+    assert client.get("node gpu3")["metadata"]["labels"]["example.com/rack"] == "7"
+    assert client.get(f"configmap notes -n {NAMESPACE}")["data"] == {"text": "a: 'b'\n🚀"}

@@ -1,0 +1,88 @@
+import tomllib
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning.containerd import configure
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning.model import Obstacle
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning.toml_edits import leaves, without_edits
+from tests.builders import runtime
+
+TABLES = {2: "io.containerd.grpc.v1.cri", 3: "io.containerd.cri.v1.runtime", 4: "io.containerd.cri.v1.runtime"}
+
+
+@st.composite
+def configs(draw):
+    version = draw(st.sampled_from(list(TABLES)))
+    quote = draw(st.sampled_from("\"'"))
+    cri = f"plugins.{quote}{TABLES[version]}{quote}"
+    sections = [
+        ["[plugins]"],
+        [f"[{cri}]  # ours too", 'sandbox_image = "pause"', *draw(st.sampled_from([[], ["enable_cdi = false # why"]]))],
+        [f"[{cri}.cni]", "conf = [", '  "a",', '  ["b"],', "]"],
+        [f"[{cri}.containerd.runtimes.runc]", 'runtime_type = "io.containerd.runc.v2"', "annotations = ['a', 'b']"],
+        [f"[{cri}.containerd.runtimes.runc.options]", "SystemdCgroup = true"],
+        ["# [debug] is off 🚀", "", "[metrics]", 'address = "x # y"'],
+        ["[[proxy]]", "enable_cdi = 1"],
+    ]
+    chosen = draw(st.lists(st.sampled_from(range(len(sections))), unique=True))
+    indent = draw(st.sampled_from(["", "  ", "\t"]))
+    lines = [
+        "# site defaults",
+        f"version = {version}",
+        *(indent + line for index in chosen for line in sections[index]),
+    ]
+    newline = draw(st.sampled_from(["\n", "\r\n"]))
+    return newline.join(lines) + draw(st.sampled_from(["", newline]))
+
+
+def cri_table(text):
+    config = tomllib.loads(text)
+    return config["plugins"][TABLES[config["version"]]]
+
+
+@given(configs())
+def test_foreign_keys_and_bytes_survive_and_twice_equals_once(text):
+    edited = configure(runtime(text))
+    foreign = {keys: value for keys, value in leaves(tomllib.loads(text)).items() if keys[-1] != "enable_cdi"}
+    assert foreign.items() <= leaves(tomllib.loads(edited)).items()
+    assert without_edits(edited) == text
+    assert configure(runtime(edited)) == edited
+    assert ("\r\n" in text) == ("\n" not in edited.replace("\r\n", ""))
+
+
+@given(configs())
+def test_cdi_is_on_and_the_nvidia_runtime_has_runcs_options(text):
+    table = cri_table(configure(runtime(text)))
+    runc, nvidia = (table["containerd"]["runtimes"][name] for name in ("runc", "nvidia"))
+    assert table["enable_cdi"] is True
+    assert nvidia["options"] == runc.get("options", {}) | {"BinaryName": "/usr/bin/nvidia-container-runtime"}
+    assert "default_runtime_name" not in table["containerd"]
+
+
+@pytest.mark.parametrize("text", [None, "", "# nothing yet\n"])
+@pytest.mark.parametrize(("release", "version"), [("1.7.24", 2), ("2.1.4", 3)])
+def test_an_empty_file_gets_the_version_of_its_containerd(text, release, version):
+    assert tomllib.loads(configure(runtime(text, version=release)))["version"] == version
+
+
+def test_a_later_change_to_runcs_options_reaches_our_copy():
+    options = f'version = 2\n[plugins."{TABLES[2]}".containerd.runtimes.runc.options]\nSystemdCgroup = false\n'
+    changed = configure(runtime(options)).replace("SystemdCgroup = false", "SystemdCgroup = true", 1)
+    assert cri_table(configure(runtime(changed)))["containerd"]["runtimes"]["nvidia"]["options"]["SystemdCgroup"]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("version = 2\n[plugins\n", "line 2"),
+        ("version = 9\n", "unknown version 9"),
+        ("version = 2\nplugins = {}\n", "inline"),
+    ],
+)
+def test_a_file_that_cannot_be_edited_is_a_blocker(text, words):
+    with pytest.raises(Obstacle) as raised:
+        configure(runtime(text))
+    assert "/etc/containerd/config.toml" in raised.value.message
+    assert words in raised.value.message

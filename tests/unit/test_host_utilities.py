@@ -1,0 +1,79 @@
+import shutil
+import subprocess
+
+import pytest
+
+from ansible_collections.gpufleet.stack.plugins.module_utils import _apt, _cuda_kernel, _files, _process, _signing_keys
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning import apt
+from tests.builders import survey
+
+DEBIAN_KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
+
+
+def test_a_program_that_ignores_signals_and_keeps_the_pipe_open_cannot_hold_us():
+    assert _process.run(["sh", "-c", "trap '' TERM; sleep 600 & sleep 600"], timeout=0.2).code is None
+
+
+def test_a_missing_program_is_a_result():
+    assert _process.run(["no-such-program"]).explain() == "no-such-program: No such file or directory"
+
+
+def test_replacing_a_file_keeps_its_link_mode_and_bytes(tmp_path):
+    target, link = tmp_path / "real", tmp_path / "link"
+    target.write_bytes(b"caf\xe9\r\n")
+    target.chmod(0o600)
+    link.symlink_to(target)
+    _files.write(link, _files.read(link) + "more")
+    assert (link.is_symlink(), target.read_bytes(), target.stat().st_mode & 0o777) == (True, b"caf\xe9\r\nmore", 0o600)
+
+
+@pytest.mark.skipif(not shutil.which("ptxas"), reason="needs ptxas from the CUDA toolkit")
+@pytest.mark.parametrize("architecture", [75, 80, 89, 90, 100, 103, 120, 121])
+def test_the_kernel_assembles(tmp_path, architecture):
+    (tmp_path / "kernel.ptx").write_text(_cuda_kernel.PTX)
+    subprocess.run(["ptxas", f"-arch=sm_{architecture}", "kernel.ptx", "-o", "kernel.cubin"], cwd=tmp_path, check=True)
+    assert b"fill" in (tmp_path / "kernel.cubin").read_bytes()
+
+
+@pytest.mark.skipif(not (shutil.which("gpg") and _files.read(DEBIAN_KEYRING)), reason="needs gpg and Debian's keyring")
+def test_fingerprints_and_armor_agree_with_gpg(tmp_path):
+    with open(DEBIAN_KEYRING, "rb") as keyring:
+        binary = keyring.read()
+    armored = _signing_keys.armor(binary)
+    command = ["gpg", "--homedir", tmp_path, "--no-autostart", "--with-colons", "--show-keys"]
+    rows = subprocess.run(command, input=armored, capture_output=True, text=True, check=True).stdout.splitlines()
+    primary = [rows[number + 1].split(":")[9] for number, row in enumerate(rows) if row.startswith("pub:")]
+    as_saved = armored.replace("BLOCK-----\n", "BLOCK-----\nVersion: GnuPG v2\n", 1).replace("\n", "\r\n")
+    assert sorted(_signing_keys.fingerprints(_signing_keys.packets(as_saved.encode()))) == sorted(primary)
+
+
+@pytest.mark.parametrize("data", [b"", b"<html>Not found</html>", b"\x99\x01\x0d\x04"])
+def test_what_is_no_key(data):
+    with pytest.raises(ValueError, match=r"packet|key"):
+        _signing_keys.fingerprints(_signing_keys.packets(data))
+
+
+def test_both_source_formats_read_alike():
+    one_line = (
+        "# deb http://old/ x main\r\ndeb [arch=amd64 signed-by=/k.gpg] http://me:pw@host/debian/ trixie main # hi\r\n"
+    )
+    deb822 = (
+        "Types: deb deb-src\n# note\nURIs: http://me:pw@host/debian/\nSuites: trixie\nComponents: main\n"
+        "Signed-By: /k.gpg\n\n"
+        "Types: deb\nURIs: http://off\nSuites: /\nEnabled: no\n"
+    )
+    expected = {"url": "http://host/debian", "suite": "trixie", "components": ["main"], "signed_by": "/k.gpg"}
+    assert _apt.parse_sources("a.list", one_line) == [{"file": "a.list", **expected}]
+    assert _apt.parse_sources("a.sources", deb822) == [{"file": "a.sources", **expected}]
+
+
+def test_only_the_missing_components_of_the_distributions_archive_are_added():
+    text = (
+        "deb http://mirror/debian trixie main non-free-firmware\n"
+        "deb [signed-by=/etc/apt/keyrings/vendor.gpg] http://vendor/apt trixie main contrib\n"
+    )
+    facts = survey(package_sources=_apt.parse_sources("sources.list", text))
+    (added,) = apt.archive_components(facts, "nvidia_driver", ("contrib", "non-free", "non-free-firmware")).values()
+    assert [(s["url"], s["components"]) for s in _apt.parse_sources("x.sources", added)] == [
+        ("http://mirror/debian", ["contrib", "non-free"])
+    ]

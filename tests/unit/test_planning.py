@@ -1,0 +1,129 @@
+import pytest
+
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster.model import Cluster, Node, Pod
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning import host as planning
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning import pods
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning.matching import NodeIndex
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning.model import Obstacle, Scope
+from tests.builders import converged, holder, host, labelled_cluster, plan, runtime, settings, survey
+
+UPGRADE = {"nvidia_driver_version": "595.91.07"}
+
+
+def reasons(result):
+    return [obstacle.reason for obstacle in result.obstacles]
+
+
+def actions(result, role):
+    return list(dict.fromkeys(step.action for step in result.steps if step.role == role))
+
+
+def test_a_converged_host_has_no_step_and_asks_no_repository():
+    assert plan(converged(), labelled_cluster()).steps == []
+    assert planning.package_requests(host(converged())) == {}
+
+
+def test_auto_keeps_the_version_and_latest_follows_its_branch():
+    facts = converged(**UPGRADE)
+    assert plan(facts, labelled_cluster()).driver_version == "595.91.07"
+    assert plan(facts, labelled_cluster(), nvidia_driver_state="latest").driver_version == "595.999.01"
+
+
+def test_the_record_of_ownership_is_written_before_the_packages():
+    first = next(step for step in plan().steps if step.action != "directory")
+    assert first.arguments["dest"] == "/var/lib/gpufleet/nvidia_driver.json"
+
+
+def test_an_upgrade_unloads_before_it_changes_anything():
+    result = plan(converged(), labelled_cluster(), **UPGRADE)
+    assert actions(result, "nvidia_driver") == ["unload", "file", "packages", "load"]
+    assert actions(result, "nvidia_toolkit") == ["service"]  # the CDI spec names the old libraries
+
+
+def test_a_loaded_module_that_does_not_match_its_packages_is_reloaded():
+    facts = converged()
+    facts["driver"]["loaded_version"] = "580.1.1"
+    assert actions(plan(facts, labelled_cluster()), "nvidia_driver") == ["unload", "load"]
+
+
+@pytest.mark.parametrize(
+    ("pod", "claimants", "process", "expected"),
+    [
+        (Pod("ml", "a", "1", requests_gpu=True), set(), None, ["busy"]),
+        (Pod("ml", "a", "1"), {"1"}, None, ["busy"]),
+        (Pod("ml", "a", "1"), set(), None, []),
+        (Pod("ml", "a", "1"), set(), holder(pod_uid="1", in_container=True), ["busy"]),
+        (Pod("nvidia-gpu", "a", "1", component="dcgm-exporter"), {"1"}, holder(pod_uid="1", in_container=True), []),
+        (None, set(), holder(unit="slurmd.service"), ["busy"]),
+        (None, set(), holder(unit="nvidia-persistenced.service"), []),
+    ],
+)
+def test_what_defers_a_reload(pod, claimants, process, expected):
+    facts = converged()
+    facts["driver"]["holders"] = [process] if process else []
+    cluster = labelled_cluster(pods={"gpu1": [pod] if pod else []}, claimants=claimants)
+    assert reasons(plan(facts, cluster, **UPGRADE)) == expected
+    assert reasons(plan(facts, cluster)) == []
+
+
+def test_a_daemon_reload_waits_for_containers_that_got_their_gpus_by_hook():
+    facts = converged()
+    facts["driver"]["holders"] = [holder(in_container=True)]
+    assert reasons(plan(facts, labelled_cluster(), nvidia_toolkit_version="1.19.1")) == ["busy"]
+
+
+def test_a_restart_that_would_stop_containers_is_refused():
+    assert reasons(plan(survey(runtimes=[runtime(restart_keeps_containers=False)]))) == ["disruption_not_allowed"]
+
+
+def test_a_damaged_or_newer_record_is_a_blocker():
+    for text in ("", "[]", '{"format": 2}'):
+        assert reasons(plan(survey(files={"/var/lib/gpufleet/nvidia_driver.json": text}))) == ["bad_record"]
+
+
+def test_a_device_plugin_on_the_node_blocks_dra():
+    assert reasons(plan(cluster=Cluster({"gpu1": Node("gpu1", plugin_gpus=8)}))) == ["foreign_allocator"]
+
+
+def test_a_blocker_of_a_role_that_tags_leave_out_does_not_stop_the_host():
+    result = plan(
+        survey(packages={"libnvidia-container1": "1.20.0-1"}), scope=Scope("site", selected=("nvidia_driver",))
+    )
+    assert (reasons(result), result.set_aside[0].reason) == ([], "not_ours")
+
+
+def test_no_gpu_is_skipped_unless_some_were_expected():
+    def status(**variables):
+        with pytest.raises(Obstacle) as raised:
+            planning.admit(host(survey(gpus=()), **variables))
+        return raised.value.status
+
+    assert (status(), status(nvidia_node_gpu_count=8)) == ("skipped", "failed")
+
+
+def test_exporters_use_standalone_engines_only_when_every_one_has_one():
+    members = [(settings(nvidia_dcgm_enabled=True), Node("gpu2"))]
+    roles = Scope("site").roles
+    assert pods.layout(roles, members, Cluster()).standalone_engine
+    assert not pods.layout(roles, members, labelled_cluster()).standalone_engine
+
+
+@pytest.mark.parametrize(
+    ("nodes", "node_name", "expected"),
+    [
+        ([Node("ip-10", machine_id="AAAA"), Node("gpu2", machine_id="bbbb")], "", "ip-10"),
+        ([Node("gpu1")], "", "gpu1"),
+        ([Node("gpu1", machine_id="aaaa"), Node("clone", machine_id="aaaa")], "", "gpu1"),
+        ([Node("a", machine_id="aaaa"), Node("b", machine_id="aaaa")], "", "node_ambiguous"),
+        ([Node("a", machine_id="aaaa"), Node("b", machine_id="aaaa")], "b", "b"),
+        ([Node("gpu1", machine_id="bbbb")], "", "node_mismatch"),
+        ([Node("gpu2", machine_id="bbbb")], "gpu2", "node_mismatch"),
+        ([Node("gpu2", machine_id="bbbb")], "", "node_not_found"),
+    ],
+)
+def test_matching_a_host_to_its_node(nodes, node_name, expected):
+    try:
+        found = NodeIndex(nodes).match("gpu1.example.com", survey(), node_name).name
+    except Obstacle as obstacle:
+        found = obstacle.reason
+    assert found == expected

@@ -1,0 +1,66 @@
+import itertools
+
+import pytest
+import yaml
+
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster import manifests
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster.model import Node
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster.nodes import Change
+from lab import layout
+from tests.builders import settings
+from tests.harness import play
+
+ROLES = ("nvidia_dra", "nvidia_dcgm", "nvidia_dcgm_exporter")
+
+
+def pod_specs(objects):
+    return [item["spec"]["template"]["spec"] for item in objects if item["kind"] in ("DaemonSet", "Deployment")]
+
+
+def test_render_needs_no_inventory_host_or_cluster(tmp_path):
+    path = tmp_path / "objects.yml"
+    variables = {"nvidia_render_path": str(path), "nvidia_cluster_namespace": "123", "nvidia_dcgm_enabled": "yes"}
+    assert play("render", inventory=None, **variables).succeeded().changed == 1
+    objects = list(yaml.safe_load_all(path.read_text()))
+    assert (objects[0]["kind"], objects[0]["metadata"]["name"]) == ("Namespace", "123")
+    assert {item["metadata"]["name"] for item in objects if item["kind"] == "DaemonSet"} == {
+        "nvidia-dra-driver-kubelet-plugin",
+        "nvidia-dcgm-dra",
+        "nvidia-dcgm-exporter-dra",
+    }
+    assert play("render", inventory=None, **variables).succeeded().changed == 0
+
+
+@pytest.mark.parametrize("inventory", sorted((layout.CHECKOUT / "inventories").iterdir()), ids=lambda path: path.name)
+def test_each_example_inventory_has_good_settings(inventory, tmp_path):
+    run = play("render", inventory=inventory, nvidia_render_path=str(tmp_path / "objects.yml")).succeeded()
+    assert "objects: " in run.output
+
+
+@pytest.mark.parametrize(("domains", "engine"), list(itertools.product([True, False], repeat=2)))
+def test_every_pod_uses_the_registry_tolerates_the_gate_and_runs_no_shell(domains, engine):
+    chosen = settings(
+        nvidia_image_registry="mirror.example.com",
+        nvidia_node_taint="example.com/gate:NoExecute",
+        nvidia_dra_compute_domains_enabled=domains,
+    )
+    accesses = {role: {"claim", "runtime"} for role in ROLES[1:]}
+    objects = [
+        item for items in manifests.render(chosen, manifests.Layout(ROLES, accesses, engine)).values() for item in items
+    ]
+    assert len(pod_specs(objects)) == 5 + domains
+    assert len({(item["kind"], item["metadata"]["name"]) for item in objects}) == len(objects)
+    for spec in pod_specs(objects):
+        assert {"key": "example.com/gate", "operator": "Exists"} in spec["tolerations"]
+        for container in spec["containers"]:
+            assert container["image"].startswith("mirror.example.com/nvidia/")
+            assert not {"sh", "bash"} & set(container.get("command", []))
+
+
+def test_a_node_patch_holds_only_what_differs_and_keeps_others_taints():
+    theirs, ours = {"key": "theirs", "effect": "NoSchedule"}, {"key": "ours", "value": "x", "effect": "NoSchedule"}
+    node = Node("gpu1", labels={"a": "1"}, taints=[theirs, ours])
+    assert Change(labels={"a": "1", "gone": None}, add_taints=[ours], cordoned=False).patch_for(node) == {}
+    assert Change(remove_taints=[{"key": "ours", "effect": "NoSchedule"}]).patch_for(node) == {
+        "spec": {"taints": [theirs]}
+    }
