@@ -159,7 +159,8 @@ def _persistenced(name: str, version: str, unit: str) -> Package:
         version,
         exclusive="any-nvidia-persistenced",
         files={"usr/bin/nvidia-persistenced": launcher("persistenced"), f"{UNITS}/{service}": unit},
-        postinst=f"systemctl daemon-reload\ndeb-systemd-invoke restart {service} || true",
+        postinst=f"deb-systemd-helper enable {service}\nsystemctl daemon-reload\n"
+        f"deb-systemd-invoke restart {service} || true",
         prerm=f'[ "$1" != remove ] || deb-systemd-invoke stop {service} || true',
     )
 

@@ -15,7 +15,8 @@ def write_files(specs: list[NodeSpec]) -> None:
         layout.SSH_CONFIG,
         "".join(f"Host {name}\n  HostName {address}\n" for name, address in addresses.items())
         + f"Host *\n  User root\n  IdentityFile {nodes.SSH_KEY}\n  IdentitiesOnly yes\n"
-        + f"  UserKnownHostsFile {known_hosts}\n  UpdateHostKeys no\n  BatchMode yes\n",
+        + f"  UserKnownHostsFile {known_hosts}\n  UpdateHostKeys no\n  BatchMode yes\n"
+        + f"  ControlMaster auto\n  ControlPersist 60\n  ControlPath {known_hosts.parent}/%n.sock\n",
     )
     hosts = {
         spec.name: {"ansible_host": addresses[spec.name]}

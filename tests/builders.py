@@ -57,7 +57,6 @@ def survey(system=("debian", "13", "trixie"), gpus=(H100,), **changes):
         "runtimes": [runtime()],
         "cdi_problems": ["missing"],
         "files": {},
-        "directories": [],
         "proof": {"format": 1, "stack": "", "gpu_count": 0, "checks": {}},
         **changes,
     }
@@ -90,10 +89,8 @@ def converged(facts=None, **variables):
     facts = copy.deepcopy(facts or survey())
     steps = plan(facts, **variables).steps
     for step in steps:
-        if step.action == "directory":
-            facts["directories"].append(step.arguments)
-        elif step.action == "file":
-            facts["files"][step.arguments["dest"]] = step.arguments["content"]
+        if step.action == "file":
+            facts["files"][step.arguments["path"]] = step.arguments["content"]
         elif step.action == "packages":
             facts["packages"] |= {name: version for name, _, version in (s.partition("=") for s in step.arguments)}
             if step.role == "nvidia_driver":

@@ -16,6 +16,7 @@ ansible:
   playbooks:
     create: ../shared/create.yml
     converge: ../shared/site.yml
+    side_effect: ../shared/site.yml  # molecule skips the step unless this is set, even if the step names a play
     destroy: ../shared/destroy.yml
 verifier:
   name: testinfra

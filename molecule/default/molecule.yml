@@ -3,11 +3,11 @@
 scenario:
   test_sequence:
     - create
-    - verify ../bare
+    - verify bare
     - check
-    - verify ../checked
+    - verify checked
     - converge
-    - verify ../converged
+    - verify converged
     - idempotence
-    - verify ../idempotent
+    - verify idempotent
     - destroy

@@ -4,15 +4,15 @@ scenario:
   test_sequence:
     - create
     - side_effect driver/play.yml
-    - verify ../driver
+    - verify driver
     - side_effect toolkit/play.yml
-    - verify ../toolkit
+    - verify toolkit
     - side_effect dra/play.yml
-    - verify ../dra
+    - verify dra
     - side_effect dcgm/play.yml
-    - verify ../dcgm
+    - verify dcgm
     - side_effect exporter/play.yml
-    - verify ../exporter
+    - verify exporter
     - side_effect validation/play.yml
-    - verify ../validation
+    - verify validation
     - destroy

@@ -5,7 +5,7 @@ scenario:
     - create
     - prepare
     - side_effect without_pods.yml
-    - verify ../host_half
+    - verify host_half
     - converge
-    - verify ../mixed
+    - verify mixed
     - destroy

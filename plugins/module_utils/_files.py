@@ -46,13 +46,19 @@ def write(path: str | Path, text: str) -> None:
     os.replace(draft.name, target)
 
 
+def put(path: str, text: str | None) -> None:
+    """Write a file or, with None, delete it."""
+    if text is not None:
+        write(path, text)
+        return
+    Path(path).unlink(missing_ok=True)
+    if path.endswith(".service.d/gpufleet.conf") and not os.listdir(os.path.dirname(path)):
+        os.rmdir(os.path.dirname(path))
+
+
 def checksum(text: str) -> str:
     return hashlib.sha256(text.encode("utf-8", "surrogateescape")).hexdigest()
 
 
 def managed_files() -> dict[str, str]:
     return {path: read(path) for pattern in MANAGED for path in sorted(glob.glob(pattern))}
-
-
-def managed_directories() -> list[str]:
-    return sorted(path for pattern in MANAGED for path in glob.glob(os.path.dirname(pattern)))

@@ -33,10 +33,7 @@ def install(runtime: _runtimes.Runtime, content: str, timeout: int) -> None:
         if faults:
             raise HostError(f"after the restart it {' and '.join(faults)}; a file that it imports may override ours")
     except HostError as error:
-        if earlier is None:
-            os.unlink(path)
-        else:
-            _files.write(path, earlier)
+        _files.put(path, earlier)
         run(["systemctl", "reset-failed", runtime["unit"]])
         try:
             _restart(runtime, timeout)

@@ -47,7 +47,6 @@ class Survey(TypedDict):
     runtimes: list[_runtimes.Runtime]
     cdi_problems: list[str]
     files: dict[str, str]
-    directories: list[str]
     proof: _proof.Proof
 
 
@@ -78,7 +77,6 @@ def collect(driver_root: str, with_runtime_config: bool) -> Survey:
         "runtimes": _runtimes.find(with_runtime_config),
         "cdi_problems": _cdi.problems(),
         "files": _files.managed_files(),
-        "directories": _files.managed_directories(),
         "proof": _proof.current(driver_root),
     }
 

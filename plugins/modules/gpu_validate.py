@@ -65,6 +65,10 @@ gpus:
   returned: always
   type: list
   elements: dict
+version:
+  description: The version of the loaded driver; empty if none is.
+  returned: always
+  type: str
 proof:
   description: The record of the checks that have passed on this boot and this set of software.
   returned: always
@@ -73,7 +77,7 @@ proof:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import _checks, _host_checks, _proof
+from ..module_utils import _checks, _driver, _host_checks, _proof
 
 
 def main() -> None:
@@ -109,10 +113,11 @@ def main() -> None:
     if params["record"] and not module.check_mode:
         _proof.store(proof)
 
+    returned = {"checks": results, "gpus": gpus, "version": _driver.loaded_version(), "proof": proof}
     failure = _checks.summarize_failures(results)
     if failure:
-        module.fail_json(msg=failure, checks=results, gpus=gpus, proof=proof)
-    module.exit_json(changed=False, checks=results, gpus=gpus, proof=proof)
+        module.fail_json(msg=failure, **returned)
+    module.exit_json(changed=False, **returned)
 
 
 if __name__ == "__main__":

@@ -30,8 +30,7 @@ def test_auto_keeps_the_version_and_latest_follows_its_branch():
 
 
 def test_the_record_of_ownership_is_written_before_the_packages():
-    first = next(step for step in plan().steps if step.action != "directory")
-    assert first.arguments["dest"] == "/var/lib/gpufleet/nvidia_driver.json"
+    assert plan().steps[0].arguments["path"] == "/var/lib/gpufleet/nvidia_driver.json"
 
 
 def test_an_upgrade_unloads_before_it_changes_anything():

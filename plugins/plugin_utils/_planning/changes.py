@@ -1,7 +1,6 @@
 """The shared diff: what a role wants of files and units, less what the host has, as steps."""
 
 import difflib
-import posixpath
 from collections.abc import Mapping
 
 from .model import Disruption, Host, Step
@@ -15,17 +14,16 @@ def drop_in_path(unit: str) -> str:
 
 def files(host: Host, role: str, wanted: Mapping[str, str]) -> list[Step]:
     present = host.survey["files"]
-    differing = {path: text for path, text in wanted.items() if present.get(path) != text}
-    directories = sorted({posixpath.dirname(path) for path in differing} - set(host.survey["directories"]))
-    return [Step(role, "directory", f"create {path}", arguments=path) for path in directories] + [
+    return [
         Step(
             role,
             "file",
             f"write {path}",
-            arguments={"dest": path, "content": text},
+            arguments={"path": path, "content": text},
             details={"diff": diff(path, present.get(path, ""), text, context=3)},
         )
-        for path, text in differing.items()
+        for path, text in wanted.items()
+        if present.get(path) != text
     ]
 
 

@@ -40,7 +40,7 @@ def _verdict(state: HostState, finished: bool) -> Obstacle:
     if plan.set_aside or any(not scope.acts or step.role not in scope.selected for step in plan.steps):
         return Obstacle("not_applied", "", status="pending")
     needs_driver = any(role in scope.roles and state.settings.is_on(role) for role in (TOOLKIT, *CLUSTER_ROLES))
-    if scope.playbook != "validate" and needs_driver and not plan.driver_version and not state.settings.bakes_image:
+    if scope.playbook != "validate" and needs_driver and not state.driver_version and not state.settings.bakes_image:
         status = "pending" if state.settings.is_on(DRIVER) else "deferred"
         return Obstacle("no_driver", "no driver is loaded yet", "Install the driver, then run again.", status)
     if any(name not in state.proven for name in plan.checks) or (state.closed and not scope.acts):
@@ -55,7 +55,6 @@ def _verdict(state: HostState, finished: bool) -> Obstacle:
 def _host(state: HostState, verdict: Obstacle) -> Report:
     plan, survey = state.plan, state.survey
     blockers = [each for each in plan.obstacles or [verdict] if each.status == "blocked"] + plan.set_aside
-    loaded = survey["driver"]["loaded_version"] if survey else ""
     closed = ["the Node stays cordoned until a run of site proves it"] if state.closed else []
     return {
         "status": verdict.status,
@@ -64,7 +63,7 @@ def _host(state: HostState, verdict: Obstacle) -> Report:
         "fix": verdict.fix,
         "node": state.node,
         "gpu_count": len(survey["gpus"]) if survey else None,
-        "driver_version": plan.driver_version if state.reached_checks and not state.halt else loaded,
+        "driver_version": state.driver_version,
         "notes": plan.notes + closed,
         "plan": {
             "disruption": str(disruption_of(plan.steps)),

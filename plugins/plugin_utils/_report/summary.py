@@ -9,7 +9,7 @@ from .document import Report
 from .wording import some
 
 # These steps say little to a reader, so they are counted and not listed.
-MINOR_ACTIONS = ("directory", "file", "label", "objects")
+MINOR_ACTIONS = ("file", "label", "objects")
 
 
 def render(report: Report, path: Path) -> str:

@@ -8,7 +8,7 @@ from .._planning import guard
 from .._planning.model import Disruption, Obstacle, disruption_of
 from .task import Result, Task, connect, module_failure
 
-ACTIONS = ("unload", "directory", "file", "packages", "remove", "load", "service", "runtime")
+ACTIONS = ("unload", "file", "packages", "remove", "load", "service", "runtime")
 
 
 def steps(task: Task) -> Result:

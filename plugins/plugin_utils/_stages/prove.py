@@ -24,6 +24,8 @@ def on_host(task: Task) -> Result:
     turned_back = state.closed and state.halt and state.halt.status == "deferred"
     if not state.scope.acts or not state.survey or (state.halt and not turned_back):
         return {}
+    if not state.halt:
+        state.driver_version = state.plan.driver_version
     try:
         if state.plan.checks:
             _validate(task, state, state.survey["is_root"])
@@ -78,7 +80,7 @@ def _validate(task: Task, state: HostState, record: bool) -> None:
     result = task.run_module("gpu_validate", arguments)
     if "checks" not in result:
         raise Obstacle("check_failed", f"the checks could not run: {module_failure(result)}", status="failed")
-    state.checks, state.gpus = result["checks"], result["gpus"]
+    state.checks, state.gpus, state.driver_version = result["checks"], result["gpus"], result["version"]
     state.proven, state.stack = result["proof"]["checks"], result["proof"]["stack"]
     if not state.node:
         forced = [name for name in state.plan.checks if name in _checks.CLUSTER_CHECKS]
@@ -91,7 +93,7 @@ def _may_reuse(state: HostState) -> bool:
 
 
 def _host_works(state: HostState) -> bool:
-    return bool(state.plan.driver_version) and not _checks.summarize_failures(state.checks)
+    return bool(state.driver_version) and not _checks.summarize_failures(state.checks)
 
 
 def _labels(state: HostState, node: Node) -> nodes.Change:
@@ -115,9 +117,7 @@ def _target(state: HostState, node: Node) -> Target:
         elif name in _checks.COSTLY_CHECKS and name in earlier and _may_reuse(state):
             results[name] = _checks.recalled(earlier[name])
     gpus, busy = [gpu["uuid"] for gpu in state.gpus], [gpu["uuid"] for gpu in state.gpus if gpu["busy"]]
-    assert state.survey
-    driver = state.survey["driver"]["loaded_version"] if state.halt else state.plan.driver_version
-    return Target(node, state.plan.checks, own_roles, gpus, busy, driver, results)
+    return Target(node, state.plan.checks, own_roles, gpus, busy, state.driver_version, results)
 
 
 def _proof_annotation(state: HostState, node: Node) -> nodes.Change:

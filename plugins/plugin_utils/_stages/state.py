@@ -35,6 +35,8 @@ class HostState:
     halt: Obstacle | None = None
     # Whether it has come through its steps to the checks.
     reached_checks: bool = False
+    # The loaded version, as last seen; expected, where no check has looked since the steps.
+    driver_version: str = ""
     gpus: list[dict[str, Any]] = field(default_factory=list)
     checks: dict[str, Result] = field(default_factory=dict)
     # The checks that have passed on this boot and stack, in this run or earlier, and that stack's digest.

@@ -21,6 +21,7 @@ def _survey(task: Task, state: HostState) -> None:
     settings = state.settings
     arguments = {"driver_root": settings["nvidia_driver_root"], "include_runtime_config": settings.is_on(TOOLKIT)}
     state.survey = survey = _call(task, "gpu_facts", arguments)["ansible_facts"]["gpufleet"]
+    state.driver_version = survey["driver"]["loaded_version"]
     host = Host(state.name, state.scope, settings, survey)
     planning.admit(host)
     if requests := planning.package_requests(host):

@@ -1,13 +1,10 @@
 ---
 argument_specs:
-  main:
+  # Not `main`: Ansible's own validation would refuse role parameters, and input that the collection converts.
+  settings:
     short_description: "Private: survey, plan, apply and prove, and the settings that all roles share"
     description: >-
-      Internal to the collection. Its settings are public, and apply to every role and playbook. The entry point
-      C(settings) lists them.
-  # Not under main: Ansible's own validation would refuse input that the collection converts.
-  settings:
-    short_description: The variables
+      Internal to the collection. Its settings are public, and apply to every role and playbook.
     options:
       nvidia_hosts:
         description: The host pattern that the playbooks act on. Set it as an extra var.

@@ -1,19 +1,8 @@
 ---
-- name: Create directories
-  ansible.builtin.file:
-    path: "{{ item }}"
-    state: directory
-    mode: "0755"
-  loop: "{{ _nvidia_steps.directory }}"
-
 - name: Write files
-  ansible.builtin.copy:
-    dest: "{{ item.dest }}"
-    content: "{{ item.content }}"
-    mode: "0644"
-  loop: "{{ _nvidia_steps.file }}"
-  loop_control:
-    label: "{{ item.dest }}"
+  gpufleet.stack._write_files:
+    files: "{{ _nvidia_steps.file }}"
+  when: _nvidia_steps.file | length > 0
 
 - name: Change packages
   environment:

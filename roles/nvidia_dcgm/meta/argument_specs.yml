@@ -1,12 +1,10 @@
 ---
 argument_specs:
-  main:
+  # Not `main`: Ansible's own validation would refuse role parameters, and input that the collection converts.
+  settings:
     short_description: Run a standalone DCGM host engine
     description: >-
-      Runs nv-hostengine on each Node, behind a node-local Service. The entry point C(settings) lists the variables.
-  # Not under main: Ansible's own validation would refuse input that the collection converts.
-  settings:
-    short_description: The variables
+      Runs nv-hostengine on each Node, behind a node-local Service.
     options:
       nvidia_dcgm_enabled:
         description: >-

@@ -1,11 +1,9 @@
 ---
 argument_specs:
-  main:
-    short_description: Export GPU metrics for Prometheus
-    description: Runs dcgm-exporter on each Node, on port 9400. The entry point C(settings) lists the variables.
-  # Not under main: Ansible's own validation would refuse input that the collection converts.
+  # Not `main`: Ansible's own validation would refuse role parameters, and input that the collection converts.
   settings:
-    short_description: The variables
+    short_description: Export GPU metrics for Prometheus
+    description: Runs dcgm-exporter on each Node, on port 9400.
     options:
       nvidia_dcgm_exporter_enabled:
         description: Whether the exporter is managed. It needs a cluster.

@@ -1,13 +1,10 @@
 ---
 argument_specs:
-  main:
+  # Not `main`: Ansible's own validation would refuse role parameters, and input that the collection converts.
+  settings:
     short_description: Run NVIDIA's DRA driver
     description: >-
-      Applies the DRA driver's objects, and labels each Node once its driver works. The entry point C(settings) lists
-      the variables.
-  # Not under main: Ansible's own validation would refuse input that the collection converts.
-  settings:
-    short_description: The variables
+      Applies the DRA driver's objects, and labels each Node once its driver works.
     options:
       nvidia_dra_enabled:
         description: Whether the DRA driver is managed. C(auto) means yes, with a cluster.

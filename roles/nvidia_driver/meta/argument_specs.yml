@@ -1,13 +1,10 @@
 ---
 argument_specs:
-  main:
+  # Not `main`: Ansible's own validation would refuse role parameters, and input that the collection converts.
+  settings:
     short_description: Install and load NVIDIA's kernel driver
     description: >-
-      Installs the driver as one locked version set, loads it, and starts nvidia-persistenced. The entry point
-      C(settings) lists the variables.
-  # Not under main: Ansible's own validation would refuse input that the collection converts.
-  settings:
-    short_description: The variables
+      Installs the driver as one locked version set, loads it, and starts nvidia-persistenced.
     options:
       nvidia_driver_enabled:
         description: Whether the driver is managed. If false, it is left as it is.

@@ -1,13 +1,10 @@
 ---
 argument_specs:
-  main:
+  # Not `main`: Ansible's own validation would refuse role parameters, and input that the collection converts.
+  settings:
     short_description: Install NVIDIA's container toolkit and turn CDI on
     description: >-
-      Installs the toolkit at one locked version, generates the CDI spec, and configures containerd. The entry point
-      C(settings) lists the variables.
-  # Not under main: Ansible's own validation would refuse input that the collection converts.
-  settings:
-    short_description: The variables
+      Installs the toolkit at one locked version, generates the CDI spec, and configures containerd.
     options:
       nvidia_toolkit_enabled:
         description: Whether the toolkit is managed. If false, it and the container runtime are left as they are.

@@ -1,13 +1,10 @@
 ---
 argument_specs:
-  main:
+  # Not `main`: Ansible's own validation would refuse role parameters, and input that the collection converts.
+  settings:
     short_description: Prove that the GPU stack works
     description: >-
-      Runs every check that is on, records the proof, and lifts the gate taint. It installs nothing. The entry point
-      C(settings) lists the variables.
-  # Not under main: Ansible's own validation would refuse input that the collection converts.
-  settings:
-    short_description: The variables
+      Runs every check that is on, records the proof, and lifts the gate taint. It installs nothing.
     options:
       nvidia_validation_enabled:
         description: Whether any check runs.
