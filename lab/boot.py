@@ -34,6 +34,7 @@ def main(name: str, image: str, network_namespace: str) -> None:
         f"--network-namespace-path={network_namespace}",
         f"--bind={node / 'pci'}:/sys/bus/pci/devices",
         f"--bind={node / 'modules'}:/sys/module",
+        f"--bind={node / 'firmware'}:/sys/firmware",
     ]
     status = REBOOT
     while status == REBOOT:

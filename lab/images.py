@@ -8,9 +8,17 @@ from lab.shell import cached, run, say
 
 ARCHIVE = "http://deb.debian.org"
 PACKAGES = "systemd-sysv,udev,dbus,openssh-server,python3,python3-apt,sudo,kmod,containerd,curl,procps"
+# Nodes that play Enterprise Linux run the real dnf. Its versionlock plugin has to be installed there like any package.
+DNF = (
+    "--include=dnf,dnf-plugins-core,rpm",
+    '--customize-hook=mv "$1"/usr/lib/python3/dist-packages/dnf-plugins/versionlock.py "$1"/opt',
+    '--customize-hook=rm -f "$1"/etc/dnf/plugins/versionlock.*',
+)
 
 
 def root_file_system(release: str) -> Path:
+    extras = DNF if release == "trixie" else ()
+
     def build(directory: Path) -> None:
         say(f"building the Debian {release} image (once, about a minute)")
         run(
@@ -19,10 +27,11 @@ def root_file_system(release: str) -> Path:
             f"--include={PACKAGES}",
             "--keyring=/usr/share/keyrings/debian-archive-keyring.gpg",
             "--dpkgopt=force-unsafe-io",
+            *extras,
             release,
             directory,
             f"deb {ARCHIVE}/debian {release} main",
         )
 
-    digest = hashlib.sha256(PACKAGES.encode()).hexdigest()[:8]
+    digest = hashlib.sha256("".join([PACKAGES, *extras]).encode()).hexdigest()[:8]
     return cached(layout.CACHE / f"{release}-{digest}", build)

@@ -33,6 +33,7 @@ def write_files(specs: list[NodeSpec]) -> None:
         "nvidia_cluster_kubeconfig": str(layout.KUBECONFIG),
         "nvidia_driver_repo_url": f"{layout.REPOSITORY_URL}/cuda/$distro/$arch",
         "nvidia_driver_repo_key": f"{layout.REPOSITORY_URL}/cuda/key.asc",
+        "nvidia_driver_epel_url": f"{layout.REPOSITORY_URL}/epel",
         "nvidia_toolkit_repo_url": f"{layout.REPOSITORY_URL}/toolkit/$format/$arch",
         "nvidia_toolkit_repo_key": f"{layout.REPOSITORY_URL}/toolkit/key.asc",
     }

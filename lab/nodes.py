@@ -2,15 +2,13 @@
 
 import json
 import os
-import platform
 import shutil
 import sys
 import uuid
 from pathlib import Path
 
-from lab import control_plane, images, layout, network, processes, repositories
+from lab import control_plane, hardware, images, layout, network, processes, repositories
 from lab.node import launcher
-from lab.node.machine import MODELS, pci_address
 from lab.shell import run, write
 from lab.spec import NodeSpec
 
@@ -39,12 +37,12 @@ def start(spec: NodeSpec, number: int, kubelet_token: str) -> None:
     image = images.root_file_system(spec.system.image)
     node = layout.node_directory(spec.name)
     files = node / "files"
-    for directory in (files, node / "work", node / "root", node / "pci"):
+    for directory in (files, node / "work", node / "root"):
         directory.mkdir(parents=True)
     _identity(spec, files)
     _logins(image, files)
-    _hardware(spec, node)
-    _apt_sources(spec, files)
+    hardware.lay_out(spec, node)
+    (_apt_sources if spec.system.codename else _dnf_sources)(spec, files)
     if spec.containerd == "1.7" and spec.system.image == "bookworm":
         _newer_containerd(files)
     if spec.kubelet == "yes":
@@ -58,11 +56,15 @@ def _identity(spec: NodeSpec, files: Path) -> None:
     write(files / "etc/hostname", f"{spec.name}\n")
     write(files / "etc/hosts", f"127.0.0.1 localhost {spec.name}\n")
     write(files / "etc/machine-id", f"{uuid.uuid4().hex}\n")
-    if spec.system.id == "ubuntu":
-        release = f'ID=ubuntu\nID_LIKE=debian\nNAME="Ubuntu"\nVERSION_ID="{spec.system.version}"\n'
-        write(files / "usr/lib/os-release", f"{release}VERSION_CODENAME={spec.system.codename}\n")
+    if (system := spec.system).id != "debian":
+        fields = {"ID": system.id, "NAME": system.id.capitalize(), "VERSION_ID": system.version}
+        if system.codename:
+            fields |= {"ID_LIKE": "debian", "VERSION_CODENAME": system.codename}
+        else:
+            fields |= {"ID_LIKE": "fedora", "PLATFORM_ID": f"platform:el{system.version.partition('.')[0]}"}
+        write(files / "usr/lib/os-release", "".join(f'{key}="{value}"\n' for key, value in fields.items()))
     # Timers would change files behind the back of tests that compare a node before and after.
-    for timer in ("apt-daily", "apt-daily-upgrade", "dpkg-db-backup"):
+    for timer in ("apt-daily", "apt-daily-upgrade", "dpkg-db-backup", "dnf-makecache"):
         (files / "etc/systemd/system").mkdir(parents=True, exist_ok=True)
         (files / f"etc/systemd/system/{timer}.timer").symlink_to("/dev/null")
 
@@ -84,27 +86,6 @@ def _logins(image: Path, files: Path) -> None:
     write(files / "etc/sudoers.d/admin", "admin ALL=(ALL) NOPASSWD: ALL\n", 0o440)
 
 
-def _hardware(spec: NodeSpec, node: Path) -> None:
-    files = node / "files"
-    shutil.copytree(layout.SOURCE / "node", files / "opt/lab/lab/node", ignore=shutil.ignore_patterns("__pycache__"))
-    write(files / "opt/lab/machine.json", json.dumps({"name": spec.name, "gpu": spec.gpu, "count": int(spec.count)}))
-    (files / "opt/lab/faults").mkdir()
-    if spec.fault:
-        write(files / "opt/lab/faults" / spec.fault, "0")
-    write(files / "usr/sbin/modprobe", launcher("modprobe"), 0o755)
-    write(files / "usr/bin/dmesg", launcher("dmesg"), 0o755)
-    # A server's management controller is a display device too, and must not be taken for a GPU.
-    devices = {"0000:03:00.0": (0x1A03, 0x2000, 0x030000)}
-    devices |= {pci_address(index): (0x10DE, MODELS[spec.gpu].device_id, 0x030200) for index in range(int(spec.count))}
-    for address, (vendor, device, pci_class) in devices.items():
-        write(node / "pci" / address / "vendor", f"{vendor:#06x}\n")
-        write(node / "pci" / address / "device", f"{device:#06x}\n")
-        write(node / "pci" / address / "class", f"{pci_class:#08x}\n")
-    if spec.archive == "stand-in":
-        write(files / f"boot/vmlinuz-{platform.release()}", "")
-        (files / "usr/lib/modules" / platform.release()).mkdir(parents=True)
-
-
 def _apt_sources(spec: NodeSpec, files: Path) -> None:
     system = spec.system
     if spec.archive == "real":
@@ -121,6 +102,22 @@ def _apt_sources(spec: NodeSpec, files: Path) -> None:
     )
 
 
+def _dnf_sources(spec: NodeSpec, files: Path) -> None:
+    write(files / "etc/apt/sources.list", "")
+    write(files / "etc/rpm/macros", "%_dbpath /var/lib/rpm\n")
+    # As on the real systems: their settings, and none of the plugins that only Debian turns on.
+    write(files / "etc/dnf/dnf.conf", "[main]\ngpgcheck=1\nclean_requirements_on_remove=True\nbest=True\n")
+    for plugin in ("local", "system_upgrade"):
+        write(files / f"usr/lib/python3/dist-packages/dnf-plugins/{plugin}.py", "")
+    write(files / "etc/dnf/vars/releasever", spec.system.version.partition(".")[0])
+    # Only Amazon Linux has dkms in its own archive.
+    paths = {"baseos": "archive/rpm"} | ({"extras": "epel/9/Everything/x86_64"} if spec.system.id == "amzn" else {})
+    url = layout.REPOSITORY_URL
+    for name, path in paths.items():
+        text = f"[{name}]\nname={name}\nbaseurl={url}/{path}\ngpgcheck=1\ngpgkey={url}/archive/key.asc\n"
+        write(files / f"etc/yum.repos.d/{name}.repo", text)
+
+
 def _newer_containerd(files: Path) -> None:
     """Debian 12's containerd 1.6 has no CDI, so Kubernetes sites run a newer binary there."""
     shutil.copy(images.root_file_system("trixie") / "usr/bin/containerd", files / "usr/bin/containerd")
@@ -133,7 +130,6 @@ def _kubelet(spec: NodeSpec, number: int, token: str, files: Path) -> None:
     write(files / "opt/lab/kubelet", launcher("kubelet.main"), 0o755)
     write(files / "etc/systemd/system/kubelet.service", KUBELET_UNIT)
     wants = files / "etc/systemd/system/multi-user.target.wants"
-    wants.mkdir()
     (wants / "kubelet.service").symlink_to("../kubelet.service")
     for directory in ("plugins", "plugins_registry", "pod-resources"):
         (files / "var/lib/kubelet" / directory).mkdir(parents=True)

@@ -12,6 +12,7 @@ ELSEWHERE = "These work anywhere: `make lint`, `make test-unit` and the `render`
 # Debian package: a program or file that it brings.
 PACKAGES = {
     "apt-utils": "apt-ftparchive",
+    "createrepo-c": "createrepo_c",
     "debian-archive-keyring": "/usr/share/keyrings/debian-archive-trixie-automatic.gpg",
     "gcc": "gcc",
     "git": "git",
@@ -21,6 +22,7 @@ PACKAGES = {
     "mmdebstrap": "mmdebstrap",
     "openssh-client": "ssh",
     "openssl": "openssl",
+    "rpm": "rpmbuild",
     "systemd-container": "systemd-nspawn",
 }
 

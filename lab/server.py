@@ -1,5 +1,6 @@
 """Serves the stand-in repositories to the nodes, and relays Debian's real archive under /real/."""
 
+import re
 import shutil
 import sys
 import urllib.error
@@ -15,6 +16,8 @@ class Handler(SimpleHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_GET(self) -> None:
+        # Asked as a proxy, it is every host: that lets tests use a name that nodes cannot resolve.
+        self.path = re.sub(r"^http://[^/]+", "", self.path)
         if not self.path.startswith("/real/"):
             super().do_GET()
             return

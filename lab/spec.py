@@ -13,21 +13,26 @@ class System:
     image: str  # the Debian release that provides the files
     id: str
     version: str
-    codename: str
+    codename: str = ""  # none for systems with dnf
 
 
-# Ubuntu nodes are Debian with Ubuntu's os-release, archive layout and package names.
+# The other systems are Debian with that system's os-release, package manager, archive layout and package names.
 SYSTEMS = {
     "debian12": System("bookworm", "debian", "12", "bookworm"),
     "debian13": System("trixie", "debian", "13", "trixie"),
     "ubuntu2204": System("trixie", "ubuntu", "22.04", "jammy"),
     "ubuntu2404": System("trixie", "ubuntu", "24.04", "noble"),
+    "rocky9": System("trixie", "rocky", "9.6"),
+    "alma10": System("trixie", "almalinux", "10.0"),
+    "amzn2023": System("trixie", "amzn", "2023"),
 }
 
 CHOICES = {
     "os": tuple(SYSTEMS),
     "gpu": tuple(MODELS),
     "count": tuple(str(count) for count in range(17)),
+    "nouveau": ("no", "idle", "busy"),
+    "secure_boot": ("no", "yes", "enrolled"),
     "user": ("root", "admin"),
     "containerd": ("1.7", "stock"),
     "archive": ("stand-in", "real"),
@@ -42,11 +47,18 @@ class NodeSpec:
     os: str = "debian13"
     gpu: str = "h100"
     count: str = "8"
+    nouveau: str = "no"
+    secure_boot: str = "no"
     user: str = "root"
     containerd: str = "1.7"
     archive: str = "stand-in"
     kubelet: str = "yes"
     fault: str = ""
+
+    @property
+    def board(self) -> str:
+        """Eight GPUs of a model that comes on switch boards are on one."""
+        return MODELS[self.gpu].board if self.count == "8" else ""
 
     @property
     def system(self) -> System:

@@ -7,22 +7,49 @@ from pathlib import Path
 
 from lab.node import machine
 
+KERNELS = Path("/usr/lib/modules")
+BUILD_LOG = """\
+DKMS make.log for nvidia/{version} for kernel {kernel} (x86_64)
+  CC [M]  {directory}/nvidia/nv.o
+{directory}/nvidia/nv-pci.c:237:9: error: too few arguments to function 'pci_resize_resource'
+make[2]: *** [scripts/Makefile.build:229: {directory}/nvidia/nv-pci.o] Error 1
+"""
+
 
 def main() -> int:
-    action, module = sys.argv[1:]
-    source = Path("/usr/src", module.replace("/", "-"))
-    for kernel in Path("/usr/lib/modules").iterdir():
-        target = kernel / "updates/dkms"
-        if action == "remove":
-            shutil.rmtree(target, ignore_errors=True)
-        elif not (kernel / "build").exists():
-            # The real one does not fail here either.
-            print(f"Module build for kernel {kernel.name} was skipped since the kernel headers are not installed.")
-            continue
-        elif machine.fault("dkms") is not None:
-            print(f"Error! Bad return status for module build on kernel: {kernel.name}", file=sys.stderr)
-            return 10
-        else:
-            shutil.copytree(source, target, dirs_exist_ok=True)
-        subprocess.run(["/usr/sbin/depmod", kernel.name], check=True, stderr=subprocess.DEVNULL)
+    match sys.argv[1:]:
+        case ["install", module]:
+            return max(_build(module.partition("/")[2], kernel) for kernel in KERNELS.iterdir())
+        case ["autoinstall", "-k", release]:
+            sources = Path("/usr/src").glob("nvidia-*/nvidia.ko")
+            return max((_build(path.parent.name.partition("-")[2], KERNELS / release) for path in sources), default=0)
+        case ["remove", module]:
+            shutil.rmtree(Path("/var/lib/dkms", module), ignore_errors=True)
+            for mark in KERNELS.glob(f"*/updates/dkms/{module.partition('/')[2]}"):
+                shutil.rmtree(mark.parent)
+                _depmod(mark.parents[2])
+            return 0
+    return 2
+
+
+def _build(version: str, kernel: Path) -> int:
+    if not (kernel / "build/Makefile").exists():
+        # The real one does not fail here either.
+        print(f"Module build for kernel {kernel.name} was skipped since the kernel headers are not installed.")
+        return 0
+    if machine.fault("dkms") in (0, int(version.partition(".")[0])):
+        directory = Path("/var/lib/dkms/nvidia", version, "build")
+        directory.mkdir(parents=True, exist_ok=True)
+        (directory / "make.log").write_text(BUILD_LOG.format(version=version, kernel=kernel.name, directory=directory))
+        print(f"Error! Bad return status for module build on kernel: {kernel.name}", file=sys.stderr)
+        return 10
+    target = kernel / "updates/dkms"
+    shutil.rmtree(target, ignore_errors=True)
+    shutil.copytree(f"/usr/src/nvidia-{version}", target)
+    (target / version).touch()
+    _depmod(kernel)
     return 0
+
+
+def _depmod(kernel: Path) -> None:
+    subprocess.run(["/usr/sbin/depmod", kernel.name], check=True, stderr=subprocess.DEVNULL)

@@ -13,6 +13,8 @@ from lab.node import machine
 SYSFS = Path("/sys/module")
 # The module's own memory: gone when it is unloaded. libcuda.c reads it too.
 MEMORY = SYSFS / "nvidia/lab"
+# These have no file, and no version.
+IN_TREE = ("nouveau", "mlx5_core", "ib_umad")
 NVML = Path("/usr/lib/x86_64-linux-gnu/libnvidia-ml.so.1")
 
 
@@ -27,12 +29,20 @@ def loaded_version(module: str = "nvidia") -> str | None:
     return path.read_text().strip() if path.exists() else None
 
 
+def is_played(module: str) -> bool:
+    return module.startswith("nvidia") or module in IN_TREE
+
+
 def load(module: str) -> None:
-    if loaded_version(module):
+    if module in IN_TREE:
+        (SYSFS / module).mkdir(exist_ok=True)
+    if module in IN_TREE or loaded_version(module):
         return
     version = _modinfo(module, "version")
     if not version:
         raise DriverError(f"FATAL: Module {module} not found in directory /lib/modules/{os.uname().release}")
+    if machine.description()["secure_boot"] == "yes" and "Canonical" not in _modinfo(module, "signer"):
+        raise DriverError(f"ERROR: could not insert '{module}': Key was rejected by service")
     if module == "nvidia":
         _probe(version, is_open=_modinfo(module, "license") != "NVIDIA")
     else:
@@ -45,10 +55,11 @@ def load(module: str) -> None:
 
 
 def unload(module: str) -> None:
-    if not loaded_version(module):
+    if not (SYSFS / module).exists():
         return
     devices = {"nvidia": "/dev/nvidia", "nvidia_uvm": "/dev/nvidia-uvm", "nvidia_modeset": "/dev/nvidia-modeset"}
-    if any((SYSFS / module / "holders").iterdir()) or holders(devices[module]):
+    counted = (SYSFS / module / "refcnt").exists() and int((SYSFS / module / "refcnt").read_text())
+    if counted or any(SYSFS.glob(f"{module}/holders/*")) or (module in devices and holders(devices[module])):
         raise DriverError(f"FATAL: Module {module} is in use.")
     shutil.rmtree(SYSFS / module)
     (SYSFS / "nvidia/holders" / module).unlink(missing_ok=True)
@@ -95,6 +106,10 @@ def _probe(version: str, is_open: bool) -> None:
         raise DriverError("ERROR: could not insert 'nvidia': No such device")
     MEMORY.mkdir(parents=True, exist_ok=True)
     (MEMORY / "uuids").write_text("".join(f"{gpu.uuid}\n" for gpu in gpus))
+    if machine.board():
+        (MEMORY / "untrained").touch()
+    lines = (line for path in sorted(Path("/etc/modprobe.d").glob("*.conf")) for line in path.read_text().splitlines())
+    (MEMORY / "options").write_text("".join(f"{line[15:]}\n" for line in lines if line.startswith("options nvidia ")))
 
 
 def _modinfo(module: str, field: str) -> str:

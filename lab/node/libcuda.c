@@ -12,7 +12,8 @@
 #include <unistd.h>
 
 enum { OK = 0, INVALID_VALUE = 1, NOT_INITIALIZED = 3, NO_DEVICE = 100, INVALID_DEVICE = 101, INVALID_CONTEXT = 201,
-       INVALID_PTX = 218, NO_JIT = 221, NOT_FOUND = 500, ILLEGAL_ADDRESS = 700, MISMATCH = 803, UNKNOWN = 999 };
+       INVALID_PTX = 218, NO_JIT = 221, NOT_FOUND = 500, ILLEGAL_ADDRESS = 700, NOT_READY = 802, MISMATCH = 803,
+       UNKNOWN = 999 };
 /* Above 32 bits, so that a caller who truncates device pointers is caught. */
 #define DEVICE_BASE 0x7f0000000000ULL
 
@@ -41,6 +42,7 @@ int cuInit(unsigned flags) {
     if (strcmp(strstr(own, ".so.") + 4, loaded)) return MISMATCH;
     if (access("/sys/module/nvidia_uvm", F_OK) && system("/usr/sbin/modprobe nvidia_uvm")) return UNKNOWN;
     mknod("/dev/nvidia-uvm", S_IFCHR | 0666, makedev(1, 3));
+    if (!access("/sys/module/nvidia/lab/untrained", F_OK)) return NOT_READY;
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
     file = fopen("/sys/module/nvidia/lab/uuids", "r");
     for (int minor = 0; fscanf(file, "%63s", uuid) == 1; minor++)

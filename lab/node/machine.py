@@ -14,15 +14,17 @@ class Model(NamedTuple):
     architecture: str
     capability: str
     memory_mib: int
+    board: str = ""
 
 
 MODELS = {
     "v100": Model("Tesla V100-SXM2-32GB", 0x1DB5, "Volta", "7.0", 32768),
     "t4": Model("Tesla T4", 0x1EB8, "Turing", "7.5", 15360),
-    "a100": Model("NVIDIA A100-SXM4-80GB", 0x20B2, "Ampere", "8.0", 81920),
+    "a100": Model("NVIDIA A100-SXM4-80GB", 0x20B2, "Ampere", "8.0", 81920, "nvswitch"),
     "l40s": Model("NVIDIA L40S", 0x26B9, "Ada Lovelace", "8.9", 46068),
-    "h100": Model("NVIDIA H100 80GB HBM3", 0x2330, "Hopper", "9.0", 81559),
-    "b200": Model("NVIDIA B200", 0x2901, "Blackwell", "10.0", 183359),
+    "h100": Model("NVIDIA H100 80GB HBM3", 0x2330, "Hopper", "9.0", 81559, "nvswitch"),
+    "b200": Model("NVIDIA B200", 0x2901, "Blackwell", "10.0", 183359, "nvlink5"),
+    "gb200": Model("NVIDIA GB200", 0x2941, "Blackwell", "10.0", 189471),
 }
 
 FAULTS = {
@@ -30,10 +32,11 @@ FAULTS = {
     "ecc": "an uncorrected ECC error",
     "remap-failed": "row remapping failed",
     "xid": "Xid 119 in the kernel log",
+    "fabric": "fabric registration never finishes",
     "smi-hang": "nvidia-smi never returns",
     "cuda-hang": "a CUDA kernel never finishes",
     "cuda-wrong": "a CUDA kernel gives a wrong result",
-    "dkms": "the module build fails",
+    "dkms": "the module build fails; in place of a GPU, give a branch, or 0 for all",
     "empty-slice": "the DRA plugin publishes no GPU",
     "missing-series": "the exporter leaves the GPU out",
 }
@@ -50,11 +53,19 @@ def pci_address(index: int) -> str:
     return f"0000:{0x18 + 0x0B * index:02x}:00.0"
 
 
+def description() -> dict[str, str]:
+    return dict(json.loads((HOME / "machine.json").read_text()))
+
+
+def board() -> str:
+    return description()["board"]
+
+
 def gpus() -> list[Gpu]:
-    machine = json.loads((HOME / "machine.json").read_text())
+    machine = description()
     return [
         Gpu(index, pci_address(index), _uuid(machine["name"], index), MODELS[machine["gpu"]])
-        for index in range(machine["count"])
+        for index in range(int(machine["count"]))
     ]
 
 

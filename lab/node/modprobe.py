@@ -9,7 +9,7 @@ from lab.node import kernel
 def main() -> int:
     flags = {word for word in sys.argv[1:] if word.startswith("-")}
     modules = [word.replace("-", "_") for word in sys.argv[1:] if word not in flags]
-    if not (modules and all(name.startswith("nvidia") for name in modules) and flags <= {"-r", "--remove", "-q"}):
+    if not (modules and all(map(kernel.is_played, modules)) and flags <= {"-r", "--remove", "-q"}):
         os.execv("/usr/bin/kmod", ["modprobe", *sys.argv[1:]])
     try:
         if flags & {"-r", "--remove"}:

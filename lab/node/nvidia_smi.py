@@ -32,6 +32,7 @@ GPU_XML = """\
 <remapped_rows>
 <remapped_row_pending>No</remapped_row_pending><remapped_row_failure>{remap_failed}</remapped_row_failure>
 </remapped_rows>
+<fabric><state>{fabric[0]}</state><status>{fabric[1]}</status></fabric>
 <processes>{processes}</processes>
 </gpu>"""
 PROCESS_XML = "<process_info><pid>{pid}</pid><type>C</type><process_name>{name}</process_name></process_info>"
@@ -65,12 +66,20 @@ def main() -> int:
     return 0
 
 
+def _fabric(gpu: machine.Gpu) -> tuple[str, str]:
+    if gpu.model.architecture == "Ampere" or not (machine.board() or "GB200" in gpu.model.product):
+        return "N/A", "N/A"
+    waiting = (kernel.MEMORY / "untrained").exists() or machine.fault("fabric") == gpu.minor
+    return ("In Progress", "N/A") if waiting else ("Completed", "Success")
+
+
 def _describe(gpu: machine.Gpu) -> str:
     persistence = kernel.MEMORY / "persistence"
     # A process with a CUDA context has both the GPU and the UVM device open.
     pids = kernel.holders(f"/dev/nvidia{gpu.minor}") & kernel.holders("/dev/nvidia-uvm")
     return GPU_XML.format(
         gpu=gpu,
+        fabric=_fabric(gpu),
         address=gpu.address.upper(),
         persistence=persistence.read_text() if persistence.exists() else "Disabled",
         ecc=int(machine.fault("ecc") == gpu.minor),

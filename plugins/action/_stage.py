@@ -11,17 +11,20 @@ from ansible.utils.vars import transform_to_native_types
 
 # At the top, so that the workers inherit the Kubernetes client instead of importing it each.
 from ..plugin_utils._planning.model import Obstacle
-from ..plugin_utils._stages import apply, plan, preflight, prove, render, report, survey
+from ..plugin_utils._stages import apply, place, plan, preflight, prove, render, report, survey
 from ..plugin_utils._stages.task import Result, RunStopped, Task
 
 STAGES: dict[str, Callable[[Task], Result]] = {
     "preflight": preflight.run,
     "survey": survey.run,
+    "place": place.run,
+    "resolve": survey.resolve,
     "plan": plan.run,
     "objects": plan.apply_objects,
     "steps": apply.steps,
     "close": apply.close,
     "failure": apply.note_failure,
+    "rolled_back": apply.note_rollback,
     "prove_host": prove.on_host,
     "prove_cluster": prove.in_cluster,
     "report": report.run,

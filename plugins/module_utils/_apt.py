@@ -4,18 +4,10 @@ from __future__ import annotations
 
 import re
 from pathlib import Path
-from typing import TypedDict
 
 from ._files import read
+from ._packages import Source, source
 from ._process import run
-
-
-class Source(TypedDict):
-    file: str
-    url: str
-    suite: str
-    components: list[str]
-    signed_by: str
 
 
 def installed() -> dict[str, str]:
@@ -24,13 +16,18 @@ def installed() -> dict[str, str]:
     return {row[1]: row[2] for row in rows if row[0] in ("installed", "triggers-pending", "triggers-awaited")}
 
 
+def is_interrupted() -> bool:
+    """Whether dpkg was killed, so that apt refuses to work until `dpkg --configure -a` has run."""
+    return any(path.name.isdigit() for path in Path("/var/lib/dpkg/updates").glob("*"))
+
+
 def source_files() -> list[Path]:
     parts = [path for path in sorted(Path("/etc/apt/sources.list.d").glob("*")) if path.suffix in (".list", ".sources")]
     return [path for path in (Path("/etc/apt/sources.list"), *parts) if path.is_file()]
 
 
 def sources() -> list[Source]:
-    return [source for path in source_files() for source in parse_sources(str(path), read(path))]
+    return [found for path in source_files() for found in parse_sources(str(path), read(path))]
 
 
 def parse_sources(file: str, text: str) -> list[Source]:
@@ -41,22 +38,12 @@ def parse_sources(file: str, text: str) -> list[Source]:
             fields = {key.lower(): value for key, value in re.findall(r"^([\w-]+):(.*(?:\n[ \t].*)*)", stanza, re.M)}
             if "deb" in fields.get("types", "").split() and fields.get("enabled", "yes").strip() != "no":
                 found += [
-                    _source(file, url, suite, fields.get("components", ""), fields.get("signed-by", ""))
+                    source(file, url, suite, fields.get("components", ""), fields.get("signed-by", ""))
                     for url in fields.get("uris", "").split()
                     for suite in fields.get("suites", "").split()
                 ]
     else:
         for options, url, suite, components in re.findall(r"^\s*deb\s+(\[.*?\])?\s*(\S+)\s+(\S+)([^#\n]*)", text, re.M):
             signed_by = re.search(r"signed-by=([^\s\]]+)", options)
-            found.append(_source(file, url, suite, components, signed_by.group(1) if signed_by else ""))
+            found.append(source(file, url, suite, components, signed_by.group(1) if signed_by else ""))
     return found
-
-
-def _source(file: str, url: str, suite: str, components: str, signed_by: str) -> Source:
-    return {
-        "file": file,
-        "url": re.sub(r"//[^/]*@", "//", url).rstrip("/"),  # without its password
-        "suite": suite,
-        "components": components.split(),
-        "signed_by": signed_by.strip(),
-    }

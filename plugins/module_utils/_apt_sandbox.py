@@ -7,9 +7,10 @@ import shutil
 from pathlib import Path
 from urllib.parse import unquote
 
-from . import _apt, _versions
+from . import _apt
+from ._packages import matches, without_passwords
 from ._process import Completed, run
-from ._resolution import Refusal, Repository, Request
+from ._resolution import Available, Refusal, Request, Transaction
 
 TIMEOUT = 600
 SIGNATURE_ERROR = re.compile(r"NO_PUBKEY|is not signed|signature|Missing key|EXPKEYSIG", re.I)
@@ -35,6 +36,7 @@ class AptSandbox:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.installed = _apt.installed()
+        self._request: Request | None = None
         root.chmod(0o755)  # apt downloads and verifies as the user _apt
         for directory in ("lists/partial", "cache/archives/partial", "sources", "download"):
             (root / directory).mkdir(parents=True)
@@ -44,15 +46,20 @@ class AptSandbox:
             if "Release" in index.name or "_Packages" in index.name:
                 shutil.copy2(index, root / "lists")
 
-    def download(self, url: str) -> bytes:
+    @staticmethod
+    def spec(name: str, version: str) -> str:
+        return f"{name}={version}"
+
+    def download(self, url: str, proxy: str) -> bytes:
         target = self.root / "download/key"
-        done = self._run("/usr/lib/apt/apt-helper", "download-file", url, str(target))
+        options = [f"-oAcquire::{scheme}::Proxy={proxy}" for scheme in ("http", "https") if proxy]
+        done = self._run("/usr/lib/apt/apt-helper", *options, "download-file", url, str(target))
         if done.code != 0:
             raise Refusal("repository_unreachable", f"cannot fetch the signing key {url}: {_cause(done)}")
         return target.read_bytes()
 
     def refresh(self, request: Request, key: str) -> None:
-        repository = request["repository"]
+        self._request, repository = request, request["repository"]
         for number, path in enumerate(_apt.source_files()):
             # Ours are replaced, or belong to another component, whose faults are its own.
             if not path.name.startswith("gpufleet-"):
@@ -62,7 +69,8 @@ class AptSandbox:
         key_path.chmod(0o644)
         for name, text in request["sources"].items():
             private = text.replace(repository["key_path"], str(key_path)) if repository else text
-            (self.root / "sources" / Path(name).name).write_text(private)
+            with (self.root / ("apt.conf" if "apt.conf.d" in name else f"sources/{Path(name).name}")).open("a") as file:
+                file.write(private)
         done = self._run("apt-get", "update", "--error-on=any")
         if done.code == 0:
             return
@@ -74,39 +82,62 @@ class AptSandbox:
             raise Refusal("repository_unreachable", f"cannot read {repository['url']}: {_cause(done)}")
         raise Refusal("package_sources_broken", f"apt cannot refresh this host's own sources: {_cause(done)}")
 
-    def names(self) -> list[str]:
-        return sorted(self._run("apt-cache", "pkgnames").stdout.split())
-
-    def offered(self, names: list[str], repository: Repository | None) -> dict[str, dict[str, str]]:
-        offered: dict[str, dict[str, str]] = {}
+    def available(self, patterns: list[str]) -> list[Available]:
+        assert self._request
+        repository, archive_only = self._request["repository"], self._request["archive_only"]
+        names = [name for name in self._run("apt-cache", "pkgnames").stdout.split() if matches(name, patterns)]
+        found = []
         for line in self._run("apt-cache", "madison", *names).stdout.splitlines():
             name, version, index = (part.strip() for part in line.split("|"))
             url, *place, kind = index.split()
             # NVIDIA's repositories are flat; a distribution's has suites.
-            ours = unquote(url).rstrip("/") == repository["url"] if repository else len(place) == 2
-            if ours and kind == "Packages" and _versions.upstream(version):
-                offered.setdefault(name, {}).setdefault(_versions.upstream(version), version)
-        return offered
+            wanted = (
+                unquote(url).rstrip("/") == repository["url"] if repository else len(place) == 2 or not archive_only
+            )
+            if kind == "Packages":
+                found.append(Available(name, version, wanted))
+        return found
 
-    def simulate(self, install: list[str], pins: dict[str, str]) -> dict[str, str]:
+    def stream(self, candidates: list[str]) -> str:
+        return ""
+
+    def simulate(self, install: list[str], pins: dict[str, str]) -> Transaction:
         stanzas = (f"Package: {name}\nPin: version {version}\nPin-Priority: 1001\n\n" for name, version in pins.items())
         (self.root / "pins").write_text("".join(stanzas))
-        specs = [f"{name}={pins[name]}" if name in pins else name for name in install]
-        options = ("--simulate", "--yes", "--no-install-recommends", "--allow-downgrades")
-        done = self._run("apt-get", "install", *options, *specs)
-        if done.code != 0:
-            unmet = " ".join(re.findall(r"^ \S.*(?:Depends|Conflicts|Breaks):.*$", done.stdout, re.M)[:3]).strip()
-            raise Refusal("package_conflict", f"apt cannot install the set: {unmet or _cause(done)}")
-        removed = set(re.findall(r"^Remv (\S+)", done.stdout, re.M))
-        after = {name: version for name, version in self.installed.items() if name not in removed}
-        after.update(re.findall(r"^Inst (\S+) (?:\[\S+\] )?\((\S+)", done.stdout, re.M))
-        return after
+        while True:
+            done = self._simulate("install", "--no-install-recommends", "--allow-downgrades", *install)
+            # apt upgrades a dependency by itself, but downgrades one only if it is named.
+            held_back = re.findall(r"Depends: (\S+) \([^)]*\) but \S+ is to be installed", done.stdout)
+            more = {self.spec(name, pins[name]) for name in held_back if name in pins} - set(install)
+            if not more:
+                return _transaction(done)
+            install = [*install, *sorted(more)]
+
+    def simulate_removal(self, names: list[str]) -> Transaction:
+        return _transaction(self._simulate("remove", *names))
+
+    def _simulate(self, *arguments: str) -> Completed:
+        return self._run("apt-get", "--simulate", "--yes", *arguments)
 
     def _run(self, program: str, *arguments: str) -> Completed:
         return run([program, "-c", str(self.root / "apt.conf"), *arguments], TIMEOUT)
 
 
+def _transaction(done: Completed) -> Transaction:
+    missing = re.findall(r"^E: (?:Unable to locate package |Package ')([^'\s]+)", done.stderr, re.M)
+    if missing:
+        raise Refusal("package_unavailable", f"no package source of this host has {', '.join(missing)}")
+    if done.code != 0:
+        unmet = " ".join(re.findall(r"^ \S.*(?:Depends|Conflicts|Breaks):.*$", done.stdout, re.M)[:3]).strip()
+        raise Refusal("package_conflict", f"apt cannot make the change: {unmet or _cause(done)}")
+    # A package that is only configured was left half installed by an earlier run.
+    installs = dict(re.findall(r"^(?:Inst|Conf) (\S+) (?:\[\S+\] )?\((\S+)", done.stdout, re.M))
+    return Transaction(
+        installs, [name for name in re.findall(r"^Remv (\S+)", done.stdout, re.M) if name not in installs]
+    )
+
+
 def _cause(done: Completed) -> str:
     errors = re.findall(r"^E: (.*)$", done.stderr, re.M)
     cause = re.sub(r"\s+", " ", errors[0]) if errors else done.explain()
-    return re.sub(r"//[^/\s]*@", "//", cause)
+    return without_passwords(cause)

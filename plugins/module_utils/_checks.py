@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TypedDict
 
-HOST_CHECKS = ("driver", "health", "cuda", "toolkit")
+HOST_CHECKS = ("driver", "health", "fabric", "cuda", "next_boot", "toolkit")
 CLUSTER_CHECKS = ("dra", "workload", "metrics")
 COSTLY_CHECKS = ("cuda", "workload")
 
 PREREQUISITES = {
     "health": ("driver",),
-    "cuda": ("driver",),
+    "fabric": ("driver",),
+    "cuda": ("driver", "fabric"),
     "toolkit": ("driver",),
     "dra": ("driver",),
-    "workload": ("driver", "cuda", "dra"),
+    "workload": ("driver", "fabric", "cuda", "dra"),
     "metrics": ("driver", "dra"),
 }
 GOOD = ("pass", "warn")

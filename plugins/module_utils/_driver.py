@@ -30,6 +30,7 @@ SERVICES = (
 class ModuleFile(TypedDict):
     version: str
     flavor: str
+    signed: bool
 
 
 class Holder(TypedDict):
@@ -50,9 +51,12 @@ def loaded_version() -> str:
 
 def module_file(kernel: str) -> ModuleFile | None:
     for name in MODULE_NAMES:
-        fields = dict(re.findall(r"^(version|license): +(.+)$", run(["modinfo", "-k", kernel, name]).stdout, re.M))
+        fields = dict(
+            re.findall(r"^(version|license|signer): +(.+)$", run(["modinfo", "-k", kernel, name]).stdout, re.M)
+        )
         if "version" in fields:
-            return {"version": fields["version"], "flavor": "open" if "GPL" in fields["license"] else "proprietary"}
+            flavor = "open" if "GPL" in fields["license"] else "proprietary"
+            return {"version": fields["version"], "flavor": flavor, "signed": "signer" in fields}
     return None
 
 

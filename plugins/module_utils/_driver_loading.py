@@ -21,6 +21,11 @@ UNLOAD_ORDER = (
 # Initialising eight GPUs takes minutes on some systems.
 TIMEOUT = 600
 
+HINTS = {
+    "Key was rejected": "Secure Boot does not trust the key that signed it",
+    "peermem': Invalid argument": "it works only if MLNX_OFED or DOCA was installed when the driver was built",
+}
+
 
 class InUse(HostError):
     def __init__(self, holders: list[_driver.Holder]) -> None:
@@ -28,8 +33,8 @@ class InUse(HostError):
         self.holders = holders
 
 
-def missing_modules() -> list[str]:
-    return [module for module in LOAD_ORDER if not _driver.is_loaded(module)]
+def missing_modules(extra: Sequence[str]) -> list[str]:
+    return [module for module in (*LOAD_ORDER, *extra) if not _driver.is_loaded(module)]
 
 
 def refuse_if_held(services: Sequence[str]) -> None:
@@ -60,12 +65,27 @@ def unload(services: Sequence[str]) -> list[str]:
     return active
 
 
-def load(services: Sequence[str], also_start: Sequence[str]) -> None:
-    """Load the modules, then start the services that a boot would start."""
+def load(extra_modules: Sequence[str]) -> None:
     if _driver.is_loaded("nouveau") and run(["modprobe", "-r", "nouveau"], TIMEOUT).code != 0:
         raise HostError("nouveau is in use and holds the GPUs; reboot the host so that it stays unloaded")
-    for module in missing_modules():
-        check(["modprobe", module], TIMEOUT)
+    for module in missing_modules(extra_modules):
+        done = run(["modprobe", module], TIMEOUT)
+        if done.code != 0:
+            hints = [hint for sign, hint in HINTS.items() if sign in done.stderr]
+            raise HostError("; ".join([f"{module} does not load: {done.explain()}", *hints]))
+
+
+def start(services: Sequence[str], were_running: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Start the services that a boot would. Returns those that started, and why the others did not.
+
+    Images often enable Fabric Manager or IMEX on hosts where it cannot run, so that is no failure.
+    """
+    started, faults = [], []
     for name, unit in _systemd.units(services).items():
-        if not unit["active"] and (unit["enabled"] or name in also_start):
-            check(["systemctl", "start", name], TIMEOUT)
+        if not unit["active"] and (unit["enabled"] or name in were_running):
+            done = run(["systemctl", "start", name], TIMEOUT)
+            if done.code == 0:
+                started.append(name)
+            else:
+                faults.append(f"{name} did not start: {done.explain()}")
+    return started, faults

@@ -14,12 +14,18 @@ STATE_DIRECTORY = "/var/lib/gpufleet"
 # Every file that the collection writes has one of these shapes, so the survey can return them all.
 MANAGED = (
     f"{STATE_DIRECTORY}/nvidia_*.json",
-    "/etc/apt/keyrings/gpufleet-*",
+    "/etc/apt/apt.conf.d/gpufleet-*",
     "/etc/apt/preferences.d/gpufleet-*",
     "/etc/apt/sources.list.d/gpufleet-*",
-    "/etc/modprobe.d/gpufleet-*",
+    "/etc/apt/keyrings/gpufleet-*",
+    "/etc/dnf/modules.d/nvidia-driver.module",
+    "/etc/dnf/plugins/versionlock.list",
+    "/etc/pki/rpm-gpg/gpufleet-*",
+    "/etc/yum.repos.d/gpufleet-*",
+    "/etc/modprobe.d/*.conf",
     "/etc/modules-load.d/gpufleet-*",
     "/etc/systemd/system/*.d/gpufleet.conf",
+    "/run/systemd/system/*.d/gpufleet.conf",
 )
 
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Callable
 
-from . import _cdi, _checks, _cuda, _driver, _health, _pci, _runtimes, _smi
+from . import _boot, _cdi, _checks, _cuda, _driver, _fabric, _health, _pci, _runtimes, _smi
 from ._checks import Result, failed, passed, warned
 from ._process import HostError, run
 
@@ -77,6 +78,32 @@ def _check_driver(host: Host) -> Result:
     return passed(f"driver {loaded} sees all {len(seen)} GPU(s)")
 
 
+def _check_fabric(host: Host) -> Result:
+    fault = _fabric.check_manager(host.driver_root, host.timeout) if _pci.switch_board() else None
+    if fault:
+        return fault
+    # Registration takes a while after Fabric Manager has started.
+    gpus, deadline = host.gpus, time.monotonic() + host.timeout
+    while _fabric.is_registering(gpus) and time.monotonic() < deadline:
+        time.sleep(2)
+        gpus = _smi.read(host.driver_root, host.timeout)
+    return _fabric.check_registration(gpus)
+
+
+def _check_next_boot(host: Host) -> Result:
+    kernel = _boot.next_kernel() or os.uname().release
+    module, libraries = _driver.module_file(kernel), _driver.library_version(host.driver_root)
+    fix = "Do not reboot. Run site with nvidia_driver on, which installs the headers and builds the module."
+    if not module:
+        return failed(f"the next kernel, {kernel}, has no nvidia module", fix)
+    if module["version"] != libraries:
+        return failed(f"the next kernel, {kernel}, has the module {module['version']}, not {libraries}", fix)
+    if _boot.secure_boot()["enabled"] and not module["signed"]:
+        fix = "Do not reboot. Have DKMS sign it with an enrolled key, and rebuild it."
+        return failed(f"the module of the next kernel, {kernel}, is not signed, and Secure Boot is on", fix)
+    return passed(f"the next kernel, {kernel}, has the module {libraries}")
+
+
 def _check_toolkit(_host: Host) -> Result:
     fix = "Run site with nvidia_toolkit_enabled: true."
     stale = _cdi.problems()
@@ -97,6 +124,8 @@ def _check_toolkit(_host: Host) -> Result:
 CHECKS: dict[str, Callable[[Host], Result]] = {
     "driver": _check_driver,
     "health": lambda host: _health.check(host.gpus, host.kernel_log),
+    "fabric": _check_fabric,
     "cuda": lambda host: _cuda.check(host.gpus, host.driver_root, host.timeout),
+    "next_boot": _check_next_boot,
     "toolkit": _check_toolkit,
 }

@@ -2,25 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from fnmatch import fnmatchcase
-from typing import Protocol, TypedDict
+import base64
+from typing import NamedTuple, Protocol, TypedDict
 
 from . import _signing_keys, _versions
+from ._packages import matches
+
+# How many versions of a branch are tried, newest first, until one can be installed.
+ATTEMPTS = 4
 
 
 class Repository(TypedDict):
     url: str
     key_url: str
+    # The key in base64, if it is a file on the controller.
+    key_data: str
     # Empty: the administrator named the key, and so vouches for it.
     fingerprint: str
     key_path: str
+    proxy: str
+    # For rpm: whether the key signs the repository's metadata, or its packages.
+    signs_metadata: bool
 
 
 class Request(TypedDict):
-    # None: the distribution's archive.
+    # None: the host's own sources or, with `archive_only`, just the distribution's archive among them.
     repository: Repository | None
-    # Package sources to add, by path. Those that the host has for the repository are used as they are.
+    archive_only: bool
+    # Files that add package sources, by path. The repository is not among them if the host has it already.
     sources: dict[str, str]
     # These must all exist at one version; their dependencies of that version join the set.
     packages: list[str]
@@ -28,19 +37,31 @@ class Request(TypedDict):
     version: str
     # Installed along, at any version.
     extras: list[str]
+    # Installed along at these versions, if a source has them.
+    optional: dict[str, str]
     # Patterns for all that may belong to the set.
     family: list[str]
     # A pattern for the packages whose versions are listed when there is no match.
     catalog: str
     # The version installed now. Other members of the family that have it move along.
     replaces: str
+    # The dnf module streams that may hold the set, the preferred one first.
+    streams: list[str]
+    # Only this is asked: what goes if these packages go.
+    remove: list[str]
 
 
 class Offer(TypedDict):
     version: str
     packages: dict[str, str]
+    # What to hand to the package manager; empty if the host has it all.
+    install: list[str]
+    # The whole transaction, dependencies included.
+    installs: dict[str, str]
+    adds: list[str]
     removes: list[str]
     key: str
+    stream: str
 
 
 class Refusal(Exception):
@@ -49,60 +70,129 @@ class Refusal(Exception):
         self.reason = reason
 
 
+class Available(NamedTuple):
+    name: str
+    version: str
+    # Whether it comes from the source that the request names.
+    wanted: bool
+
+
+class Transaction(NamedTuple):
+    installs: dict[str, str]
+    removes: list[str]
+
+
 class Sandbox(Protocol):
     """A package manager with private copies of its sources and indexes."""
 
     installed: dict[str, str]
 
-    def download(self, url: str) -> bytes: ...
+    def spec(self, name: str, version: str) -> str: ...
 
-    def refresh(self, request: Request, key: str) -> None: ...
+    def download(self, url: str, proxy: str) -> bytes: ...
 
-    def names(self) -> list[str]: ...
+    def refresh(self, request: Request, key: str) -> None:
+        """Read the sources, and refuse a repository that `key` has not signed."""
 
-    def offered(self, names: list[str], repository: Repository | None) -> dict[str, dict[str, str]]:
-        """For each package, its newest package version by upstream version."""
+    def available(self, patterns: list[str]) -> list[Available]: ...
 
-    def simulate(self, install: list[str], pins: dict[str, str]) -> dict[str, str]:
-        """What would be installed afterwards."""
+    def stream(self, candidates: list[str]) -> str: ...
 
+    def simulate(self, install: list[str], pins: dict[str, str]) -> Transaction: ...
 
-def matches(name: str, patterns: Iterable[str]) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in patterns)
+    def simulate_removal(self, names: list[str]) -> Transaction: ...
 
 
 def resolve(sandbox: Sandbox, request: Request) -> Offer:
+    if request["remove"]:
+        transaction = sandbox.simulate_removal(request["remove"])
+        _refuse_collateral(request, transaction, "removing it")
+        return _offer(sandbox, "", {}, [], transaction)
     repository = request["repository"]
-    key = _fetch_key(sandbox, repository) if repository and request["sources"] else ""
+    key = _fetch_key(sandbox, repository) if repository and needs_key(request) else ""
     sandbox.refresh(request, key)
-    names = sandbox.names()
-    missing = [name for name in request["extras"] if name not in names]
-    if missing:
-        raise Refusal("package_unavailable", f"no package source of this host has {', '.join(missing)}")
-    family = [name for name in names if name in request["packages"] or matches(name, request["family"])]
-    offered = sandbox.offered(family, repository)
-    version = _choose_version(request, offered)
+    available = sandbox.available([*request["family"], *request["packages"], *request["optional"]])
+    # By package and upstream version, the newest revision.
+    offered: dict[str, dict[str, str]] = {}
+    for name, version, wanted in sorted(available, key=lambda entry: _versions.numbers(entry.version)):
+        if wanted and _versions.upstream(version):
+            offered.setdefault(name, {})[_versions.upstream(version)] = version
+    optional = {name: version for name, version, _ in available if request["optional"].get(name) == version}
+
+    refusals = []
+    for version in _candidates(request, offered)[:ATTEMPTS]:
+        try:
+            offer = _try_version(sandbox, request, version, offered, optional)
+        except Refusal as refusal:
+            refusals.append(refusal)
+        else:
+            offer["key"], offer["stream"] = key, sandbox.stream(request["streams"])
+            return offer
+    raise refusals[0]
+
+
+def needs_key(request: Request) -> bool:
+    repository = request["repository"]
+    return any(repository and repository["key_path"] in text for text in request["sources"].values())
+
+
+def _try_version(
+    sandbox: Sandbox, request: Request, version: str, offered: dict[str, dict[str, str]], optional: dict[str, str]
+) -> Offer:
+    family = [*request["family"], *request["packages"]]
     pins = {name: versions[version] for name, versions in offered.items() if version in versions}
+    if all(_versions.upstream(sandbox.installed.get(name, "")) == version for name in request["packages"][:1]):
+        # A newer revision of the installed version is no reason to reload the driver.
+        pins.update({name: have for name, have in sandbox.installed.items() if name in pins and _is(have, version)})
+    # Naming an installed package would upgrade it. Prebuilt modules, which are of the family, have to follow.
+    along = [name for name in request["extras"] if name not in sandbox.installed or matches(name, family)]
+    along += [sandbox.spec(*item) for item in optional.items() if item[0] not in sandbox.installed]
 
-    wanted = [*request["packages"], *request["extras"]]
-    after = sandbox.simulate(wanted, pins)
+    def simulate(names: list[str]) -> tuple[Transaction, dict[str, str]]:
+        found = sandbox.simulate([*(sandbox.spec(name, pins[name]) for name in names), *along], pins)
+        kept = {name: have for name, have in sandbox.installed.items() if name not in found.removes}
+        return found, {**kept, **found.installs}
+
+    transaction, after = simulate(request["packages"])
     stale = request["replaces"] not in ("", version)
-    followers = [name for name in pins if stale and _versions.upstream(after.get(name, "")) == request["replaces"]]
+    followers = [name for name in pins if stale and _is(after.get(name, ""), request["replaces"])]
     if followers:
-        after = sandbox.simulate(wanted + followers, pins)
+        transaction, after = simulate(request["packages"] + followers)
+    _refuse_collateral(request, transaction, f"installing {version}")
+    members = {name: have for name, have in after.items() if matches(name, family) and _is(have, version)}
+    install = [sandbox.spec(*member) for member in sorted(members.items())]
+    install += [sandbox.spec(name, after[name]) if name in sandbox.installed else name for name in along]
+    return _offer(sandbox, version, members, install if transaction.installs else [], transaction)
 
-    removes = sorted(sandbox.installed.keys() - after.keys())
-    unrelated = [name for name in removes if not matches(name, request["family"])]
+
+def _offer(sandbox: Sandbox, version: str, members: dict[str, str], install: list[str], found: Transaction) -> Offer:
+    return {
+        "version": version,
+        "packages": members,
+        "install": install,
+        "installs": found.installs,
+        "adds": sorted(found.installs.keys() - sandbox.installed.keys()),
+        "removes": sorted(found.removes),
+        "key": "",
+        "stream": "",
+    }
+
+
+def _is(package_version: str, version: str) -> bool:
+    return _versions.upstream(package_version) == version
+
+
+def _refuse_collateral(request: Request, transaction: Transaction, change: str) -> None:
+    unrelated = [name for name in transaction.removes if not matches(name, request["family"] + request["remove"])]
     if unrelated:
-        raise Refusal("package_conflict", f"installing {version} would remove {', '.join(unrelated)}")
-    members = {name: after[name] for name in family if _versions.upstream(after.get(name, "")) == version}
-    return {"version": version, "packages": members, "removes": removes, "key": key}
+        raise Refusal("package_conflict", f"{change} would remove {', '.join(sorted(unrelated))}")
 
 
 def _fetch_key(sandbox: Sandbox, repository: Repository) -> str:
     url, expected = repository["key_url"], repository["fingerprint"]
     try:
-        binary = _signing_keys.packets(sandbox.download(url))
+        data = base64.b64decode(repository["key_data"]) or sandbox.download(url, repository["proxy"])
+        binary = _signing_keys.packets(data)
         found = _signing_keys.fingerprints(binary)
     except ValueError:
         raise Refusal("bad_signing_key", f"{url} is not an OpenPGP public key") from None
@@ -111,20 +201,19 @@ def _fetch_key(sandbox: Sandbox, repository: Repository) -> str:
     return _signing_keys.armor(binary)
 
 
-def _choose_version(request: Request, offered: dict[str, dict[str, str]]) -> str:
+def _candidates(request: Request, offered: dict[str, dict[str, str]]) -> list[str]:
+    """The wanted versions that exist for every package, newest first."""
     wanted = request["version"]
     complete = set.intersection(*(set(offered.get(name, {})) for name in request["packages"]))
     matching = [version for version in complete if _versions.within(version, wanted)]
     if matching:
-        return max(matching, key=_versions.numbers)
-    where = request["repository"]["url"] if request["repository"] else "the distribution's archive"
-    listed = {
-        version for name, versions in offered.items() if matches(name, [request["catalog"]]) for version in versions
-    }
-    partial = [version for version in listed if _versions.within(version, wanted)]
-    if partial:
-        newest = max(partial, key=_versions.numbers)
+        return sorted(matching, key=_versions.numbers, reverse=True)
+    host = "the distribution's archive" if request["archive_only"] else "the host's package sources"
+    where = request["repository"]["url"] if request["repository"] else host
+    catalog = (versions for name, versions in offered.items() if matches(name, [request["catalog"]]))
+    listed = sorted({version for versions in catalog for version in versions}, key=_versions.numbers, reverse=True)
+    for newest in (version for version in listed if _versions.within(version, wanted)):
         absent = [name for name in request["packages"] if newest not in offered.get(name, {})]
         raise Refusal("version_unavailable", f"{where} has {newest}, but not of {', '.join(absent)}")
-    has = ", ".join(sorted(listed, key=_versions.numbers, reverse=True)) or "none"
-    raise Refusal("version_unavailable", f"{where} has no version {wanted or 'at all'}; it has {has}")
+    message = f"{where} has no version {wanted or 'at all'}; it has {', '.join(listed) or 'none'}"
+    raise Refusal("version_unavailable", message)

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import os
 import re
-from pathlib import Path
 from typing import TypedDict
 
-from . import _apt, _cdi, _driver, _files, _pci, _proof, _runtimes, _systemd, _versions
+from . import _apt, _boot, _cdi, _dnf, _driver, _files, _pci, _proof, _runtimes, _systemd
 from ._files import read
-from ._resolution import matches
+from ._packages import Source, matches
 
-PACKAGE_PATTERNS = ("*nvidia*", "libcuda*", "libnv*", "cuda-drivers*", "dkms", "linux-headers-*", "linux-image-*")
+PACKAGE_PATTERNS = (
+    *("*nvidia*", "libcuda*", "libnv*", "cuda-drivers*", "nvlsm", "*-versionlock"),
+    *("dkms", "linux-headers-*", "linux-image-*", "kernel*"),
+)
+OTHER_MODULES = ("nouveau", "nvidia_peermem", "mlx5_core", "ib_umad")
 UNITS = (*_driver.SERVICES, "nvidia-cdi-refresh.service")
 
 
@@ -19,6 +22,7 @@ class OperatingSystem(TypedDict):
     id: str
     version: str
     codename: str
+    package_manager: str
 
 
 class Driver(TypedDict):
@@ -26,7 +30,8 @@ class Driver(TypedDict):
     library_version: str
     modules: dict[str, _driver.ModuleFile | None]
     runfile: bool
-    nouveau: bool
+    other_modules: list[str]
+    nouveau_in_use: bool
     holders: list[_driver.Holder]
 
 
@@ -39,10 +44,14 @@ class Survey(TypedDict):
     is_root: bool
     kernel: str
     next_kernel: str
+    initramfs_command: list[str]
+    secure_boot: _boot.SecureBoot
     gpus: list[_pci.PciGpu]
+    switch_board: str
     driver: Driver
     packages: dict[str, str]
-    package_sources: list[_apt.Source]
+    package_sources: list[Source]
+    packages_interrupted: bool
     services: dict[str, _systemd.Unit]
     runtimes: list[_runtimes.Runtime]
     cdi_problems: list[str]
@@ -52,9 +61,11 @@ class Survey(TypedDict):
 
 def collect(driver_root: str, with_runtime_config: bool) -> Survey:
     system = os.uname()
-    next_kernel = _newest_kernel() or system.release
+    next_kernel = _boot.next_kernel() or system.release
+    operating_system = _operating_system()
+    manager = _dnf if operating_system["package_manager"] == "dnf" else _apt
     return {
-        "os": _operating_system(),
+        "os": operating_system,
         "architecture": system.machine,
         "hostname": system.nodename,
         "machine_id": read("/etc/machine-id").strip(),
@@ -62,17 +73,22 @@ def collect(driver_root: str, with_runtime_config: bool) -> Survey:
         "is_root": os.geteuid() == 0,
         "kernel": system.release,
         "next_kernel": next_kernel,
+        "initramfs_command": _boot.initramfs_command(),
+        "secure_boot": _boot.secure_boot(),
         "gpus": _pci.gpus(),
+        "switch_board": _pci.switch_board(),
         "driver": {
             "loaded_version": _driver.loaded_version(),
             "library_version": _driver.library_version(driver_root),
             "modules": {kernel: _driver.module_file(kernel) for kernel in {system.release, next_kernel}},
             "runfile": _driver.has_runfile_install(),
-            "nouveau": _driver.is_loaded("nouveau"),
+            "other_modules": [name for name in OTHER_MODULES if _driver.is_loaded(name)],
+            "nouveau_in_use": read("/sys/module/nouveau/refcnt").strip() not in ("", "0"),
             "holders": _driver.holders(),
         },
-        "packages": {name: version for name, version in _apt.installed().items() if matches(name, PACKAGE_PATTERNS)},
-        "package_sources": _apt.sources(),
+        "packages": {name: version for name, version in manager.installed().items() if matches(name, PACKAGE_PATTERNS)},
+        "package_sources": manager.sources(),
+        "packages_interrupted": manager.is_interrupted(),
         "services": _systemd.units(UNITS),
         "runtimes": _runtimes.find(with_runtime_config),
         "cdi_problems": _cdi.problems(),
@@ -87,9 +103,5 @@ def _operating_system() -> OperatingSystem:
         "id": fields.get("ID", "linux"),
         "version": fields.get("VERSION_ID", ""),
         "codename": fields.get("VERSION_CODENAME", ""),
+        "package_manager": "dnf" if re.search(r"rhel|fedora", f"{fields.get('ID')} {fields.get('ID_LIKE')}") else "apt",
     }
-
-
-def _newest_kernel() -> str:
-    releases = (path.name.removeprefix("vmlinuz-") for path in Path("/boot").glob("vmlinuz-*"))
-    return max((name for name in releases if Path("/lib/modules", name).is_dir()), key=_versions.numbers, default="")

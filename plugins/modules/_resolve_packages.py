@@ -12,6 +12,11 @@ description:
   - Internal to the collection. It reads the repositories into a temporary directory and changes nothing.
 author: The gpufleet.stack authors (!UNKNOWN)
 options:
+  manager:
+    description: The package manager.
+    type: str
+    choices: [apt, dnf]
+    required: true
   requests:
     description: The requests, by component.
     type: dict
@@ -29,15 +34,23 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import _resolution
 from ..module_utils._apt_sandbox import AptSandbox
+from ..module_utils._dnf_sandbox import DnfSandbox
 
 
 def main() -> None:
-    module = AnsibleModule(argument_spec={"requests": {"type": "dict", "required": True}}, supports_check_mode=True)
+    module = AnsibleModule(
+        argument_spec={
+            "manager": {"type": "str", "choices": ["apt", "dnf"], "required": True},
+            "requests": {"type": "dict", "required": True},
+        },
+        supports_check_mode=True,
+    )
+    sandbox = AptSandbox if module.params["manager"] == "apt" else DnfSandbox
     offers, refusals = {}, {}
     for component, request in module.params["requests"].items():
         with tempfile.TemporaryDirectory(prefix="gpufleet-") as directory:
             try:
-                offers[component] = _resolution.resolve(AptSandbox(Path(directory)), request)
+                offers[component] = _resolution.resolve(sandbox(Path(directory)), request)
             except _resolution.Refusal as refusal:
                 refusals[component] = {"reason": refusal.reason, "message": str(refusal)}
     module.exit_json(changed=False, offers=offers, refusals=refusals)

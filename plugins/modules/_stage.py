@@ -16,6 +16,16 @@ options:
     description: The stage.
     type: str
     required: true
+  inventory_hosts:
+    description: For the stage C(place), the hosts of the play's pattern, whatever the limit.
+    type: list
+    elements: str
+  role:
+    description: For the stages C(steps) and C(failure), the role.
+    type: str
+  module:
+    description: For the stage C(failure), the module of the task that failed.
+    type: str
   task:
     description: For the stage C(failure), the name of the task that failed.
     type: str

@@ -26,10 +26,15 @@ options:
     type: str
     choices: [loaded, reloaded, unloaded]
     default: loaded
+  modules:
+    description: More modules to load after the driver's own and before its daemons, such as V(nvidia_peermem).
+    type: list
+    elements: str
+    default: []
   services:
     description:
       - More systemd units that hold the driver and may be stopped, beside NVIDIA's own daemons.
-      - After loading, those that were running or are enabled are started.
+      - Afterwards those that were running or are enabled are started. One that does not start gives a warning.
     type: list
     elements: str
     default: []
@@ -67,11 +72,13 @@ def main() -> None:
     module = AnsibleModule(
         argument_spec={
             "state": {"type": "str", "choices": ["loaded", "reloaded", "unloaded"], "default": "loaded"},
+            "modules": {"type": "list", "elements": "str", "default": []},
             "services": {"type": "list", "elements": "str", "default": []},
         },
         supports_check_mode=True,
     )
     state = module.params["state"]
+    modules = [name.replace("-", "_") for name in module.params["modules"]]
     extra = [name if "." in name else f"{name}.service" for name in module.params["services"]]
     services = [*_driver.SERVICES, *extra]
     before, after = _driver.loaded_version(), ""
@@ -83,21 +90,24 @@ def main() -> None:
         after = on_disk["version"]
 
     unload = bool(before) and (state != "loaded" or before != after)
-    load = bool(after) and (unload or bool(_driver_loading.missing_modules()))
+    load = bool(after) and (unload or bool(_driver_loading.missing_modules(modules)))
+    started: list[str] = []
     try:
-        if module.check_mode:
-            if unload:
-                _driver_loading.refuse_if_held(services)
-        else:
-            stopped = _driver_loading.unload(services) if unload else []
-            if load:
-                _driver_loading.load(services, stopped)
+        if module.check_mode and unload:
+            _driver_loading.refuse_if_held(services)
+        stopped = _driver_loading.unload(services) if unload and not module.check_mode else []
+        if after and not module.check_mode:
+            _driver_loading.load(modules)
+            # Also if the modules were there already: anything that uses the GPU as root loads them.
+            started, faults = _driver_loading.start(services, stopped)
+            for fault in faults:
+                module.warn(fault)
     except _driver_loading.InUse as error:
         module.fail_json(msg=str(error), holders=error.holders)
     except HostError as error:
         module.fail_json(msg=str(error))
     diff = {"before": {"version": before}, "after": {"version": after}}
-    module.exit_json(changed=unload or load, version=after, diff=diff)
+    module.exit_json(changed=unload or load or bool(started), version=after, diff=diff)
 
 
 if __name__ == "__main__":

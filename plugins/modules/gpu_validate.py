@@ -27,7 +27,7 @@ options:
     description: The checks to run.
     type: list
     elements: str
-    choices: [driver, health, cuda, toolkit]
+    choices: [driver, health, fabric, cuda, next_boot, toolkit]
     default: [driver, health, cuda]
   reuse:
     description: Checks that need not run again if a pass is recorded for this boot and this set of software.

@@ -21,6 +21,9 @@ MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"
 INSTANCE_LABEL = "app.kubernetes.io/instance"
 COMPONENT_LABEL = "gpufleet.stack/component"
 
+POOL_LABEL = "gpufleet.stack/driver-pool"
+
+LABELS_ANNOTATION = "gpufleet.stack/labels"
 CLOSED_ANNOTATION = "gpufleet.stack/closed"
 PROOF_ANNOTATION = "gpufleet.stack/proof"
 TEMPLATE_ANNOTATION = "gpufleet.stack/template"

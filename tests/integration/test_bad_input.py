@@ -95,7 +95,7 @@ def test_bad_settings_stop_the_run_before_any_host_is_contacted():
     hosts = {"gpu1": {"nvidia_driver_version": 580.10}, "gpu2": {"nvidia_dra_enable": False}}
     run = play("site", hosts=hosts, nvidia_toolkit_enabled="flase")
     assert run.code != 0
-    assert "Survey the host" not in run.output
+    assert "Survey the host]" not in run.output
     message = run.host("gpu3")["message"]
     assert all(words in message for words in ("quote it (gpu1)", "did you mean nvidia_dra_enabled? (gpu2)", "'flase'"))
 
@@ -113,7 +113,7 @@ def test_an_unreachable_cluster_stops_the_run(tmp_path):
     run = play("site", nvidia_cluster_kubeconfig=str(tmp_path / "kubeconfig"))
     assert run.outcome("gpu1") == ("blocked", "cluster_unreachable")
     assert f"https://{CLOSED_PORT} cannot be reached" in run.host("gpu1")["message"]
-    assert "Survey the host" not in run.output
+    assert "Survey the host]" not in run.output
 
 
 def test_a_pattern_that_matches_nothing_is_an_error():

@@ -1,6 +1,7 @@
 """Calls to the API server, each with a deadline and retries. Objects are plain dictionaries."""
 
 import json
+import re
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -72,8 +73,9 @@ class Api:
         return self.call(
             "patch",
             self.path_of(definition),
-            definition,
-            content_type="application/apply-patch+yaml",
+            as_yaml(definition),
+            # With a parameter, so that no version of the client encodes the body again.
+            content_type="application/apply-patch+yaml; charset=utf-8",
             field_manager=MANAGER,
             force_conflicts="true" if force else None,
             dry_run="All" if dry_run else None,
@@ -90,7 +92,7 @@ class Api:
             if error.status != 404:
                 raise
 
-    def call(self, method: str, path: str, body: Object | None = None, **options: Any) -> Object:
+    def call(self, method: str, path: str, body: Object | str | None = None, **options: Any) -> Object:
         for delay in RETRY_DELAYS:
             try:
                 return dict(json.loads(self.text(method, path, body, **options)))
@@ -100,7 +102,7 @@ class Api:
             time.sleep(delay)
         return dict(json.loads(self.text(method, path, body, **options)))
 
-    def text(self, method: str, path: str, body: Object | None = None, **options: Any) -> str:
+    def text(self, method: str, path: str, body: Object | str | None = None, **options: Any) -> str:
         """One attempt, for callers that poll anyway."""
         options["query_params"] = list(options.get("query_params", ()))  # the client appends to it
         try:
@@ -122,6 +124,11 @@ class Api:
         except (ValueError, KeyError, TypeError):
             detail = error.reason
         return f"The cluster at {self.server} answered {error.status}: {str(detail).rstrip('.')}."
+
+
+def as_yaml(value: object) -> str:
+    """JSON, but with YAML's escapes: a YAML parser refuses JSON's surrogate pairs, and folds some raw characters."""
+    return re.sub(r"[^ -~]", lambda match: f"\\U{ord(match[0]):08x}", json.dumps(value, ensure_ascii=False))
 
 
 def _group_path(api_version: str) -> str:

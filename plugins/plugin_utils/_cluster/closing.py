@@ -15,12 +15,13 @@ from .waiting import Poll, Say
 FORMAT = 1
 
 
-def close(api: Api, name: str, timeout: int, say: Say) -> list[Pod]:
-    """Cordon the Node and take our pods off it. If GPU workloads have arrived meanwhile, undo that and return them."""
+def close(api: Api, name: str, timeout: int, say: Say, *, for_reboot: bool) -> list[Pod]:
+    """Cordon the Node and take our pods off it. If workloads have arrived meanwhile, undo that and return them."""
     before = nodes.get(api, name)
     node, _ = nodes.update(api, before, _cordon)
     try:
-        arrived = Cluster(pods=reading.pods(api, on_node=name), claimants=reading.claims(api)[0]).gpu_workloads(name)
+        now = Cluster(pods=reading.pods(api, on_node=name), claimants=reading.claims(api)[0])
+        arrived = now.workloads(name, all_kinds=for_reboot)
         if not arrived:
             # Claim holders first: only the DRA plugin can release them.
             for role in reversed(_names.CLUSTER_ROLES):

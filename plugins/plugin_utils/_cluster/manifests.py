@@ -1,9 +1,7 @@
 """Renders the roles' templates into cluster objects."""
 
-import json
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import partial
 
 import jinja2
 import yaml
@@ -12,6 +10,7 @@ from ...module_utils._proof import digest
 from .. import _names
 from .._settings.settings import Settings
 from . import taints
+from .api import as_yaml
 from .model import Object
 
 # What others depend on comes first.
@@ -25,7 +24,7 @@ _environment = jinja2.Environment(
     lstrip_blocks=True,
     keep_trailing_newline=True,
 )
-_environment.filters["to_json"] = partial(json.dumps, ensure_ascii=False)
+_environment.filters["to_json"] = as_yaml
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,16 @@ class Node:
     def runs(self, role: str) -> bool:
         return self.labels.get(_names.node_label(role)) == "true"
 
+    def has(self, role: str) -> bool:
+        """Whether the role's pod runs here, or will again when the Node is opened."""
+        return self.runs(role) or _names.node_label(role) in (self.closure or {}).get("labels", [])
+
+    @property
+    def own_labels(self) -> dict[str, str]:
+        """The descriptive labels that we wrote, and that nobody has changed since."""
+        written = json.loads(self.annotations.get(_names.LABELS_ANNOTATION, "{}")).get("labels", {})
+        return {key: value for key, value in written.items() if self.labels.get(key) == value}
+
     @property
     def closure(self) -> Object | None:
         """What we did to close this Node for a change, while it is closed."""
@@ -44,6 +54,8 @@ class Pod:
     template: str = ""
     is_exporter: bool = False
     requests_gpu: bool = False
+    # A DaemonSet's or a static pod, which no drain would move.
+    is_fixture: bool = False
     # Empty once it is ready.
     trouble: str = ""
 
@@ -71,9 +83,12 @@ class Cluster:
     allocated: set[tuple[str, str]] = field(default_factory=set)
     serves_dra: bool = True
 
-    def gpu_workloads(self, node: str) -> list[Pod]:
-        pods = self.pods.get(node, [])
-        return [pod for pod in pods if not pod.component and (pod.requests_gpu or pod.uid in self.claimants)]
+    def workloads(self, node: str, *, all_kinds: bool) -> list[Pod]:
+        """Other people's pods that hold a GPU or, with `all_kinds`, that a reboot would cost their work."""
+        others = (pod for pod in self.pods.get(node, []) if not pod.component)
+        return [
+            pod for pod in others if pod.requests_gpu or pod.uid in self.claimants or (all_kinds and not pod.is_fixture)
+        ]
 
     def own_pods(self, node: str, role: str) -> list[Pod]:
         """The role's DaemonSet pods on a Node."""

@@ -1,8 +1,10 @@
 """Changes to a Node. Always a patch on a known resourceVersion: an apply would drop other owners' taints."""
 
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from .._names import LABELS_ANNOTATION
 from . import reading, taints
 from .api import Api, ClusterError, Object
 from .model import Node
@@ -36,6 +38,13 @@ class Change:
             spec["unschedulable"] = self.cordoned
         parts = {"metadata": {key: value for key, value in metadata.items() if value}, "spec": spec}
         return {key: value for key, value in parts.items() if value}
+
+
+def describing(node: Node, labels: Mapping[str, str | None]) -> Change:
+    """Set descriptive labels, and note in the same patch that they are ours."""
+    ours = {key: value for key, value in {**node.own_labels, **labels}.items() if value is not None}
+    note = json.dumps({"format": 1, "labels": ours}, sort_keys=True) if ours else None
+    return Change(labels=labels, annotations={LABELS_ANNOTATION: note} if labels else {})
 
 
 def get(api: Api, name: str) -> Node:

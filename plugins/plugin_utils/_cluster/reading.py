@@ -85,6 +85,7 @@ def pod(item: Object) -> Pod:
         template=metadata.get("annotations", {}).get(_names.TEMPLATE_ANNOTATION, ""),
         is_exporter=any("dcgm-exporter" in container.get("image", "") for container in spec["containers"]),
         requests_gpu=any(any(_gpu_amounts(each.get("resources", {}).get("limits", {}))) for each in containers),
+        is_fixture=any(owner["kind"] in ("DaemonSet", "Node") for owner in metadata.get("ownerReferences", [])),
         trouble=trouble(item),
     )
 

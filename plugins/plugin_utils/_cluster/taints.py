@@ -2,12 +2,11 @@
 
 import re
 
+from .syntax import KEY, NAME
+
 Taint = dict[str, str]
 
-_NAME = r"[A-Za-z0-9](?:[A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?"
-_DNS_LABEL = r"[a-z0-9](?:[a-z0-9-]*[a-z0-9])?"
-_KEY = rf"(?:(?=[^/]{{1,253}}/){_DNS_LABEL}(?:\.{_DNS_LABEL})*/)?{_NAME}"
-_TAINT = re.compile(rf"(?P<key>{_KEY})(?:=(?P<value>{_NAME})?)?:(?P<effect>NoSchedule|PreferNoSchedule|NoExecute)")
+_TAINT = re.compile(rf"(?P<key>{KEY})(?:=(?P<value>{NAME})?)?:(?P<effect>NoSchedule|PreferNoSchedule|NoExecute)")
 
 
 def fault(text: str) -> str:

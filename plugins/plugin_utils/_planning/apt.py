@@ -1,30 +1,40 @@
 """The files that tell apt where packages come from, and which versions to keep."""
 
+from urllib.parse import urlsplit
+
 from ...module_utils._resolution import Repository
 from ...module_utils._survey import Survey
-from .._names import component
-from .changes import HEADER
+from .changes import HEADER, Files, file_stem
+
+FORMAT = "deb"
+# What must be installed for the lock to hold.
+LOCK_PACKAGES: list[str] = []
 
 
-def _name(role: str) -> str:
-    return f"gpufleet-nvidia-{component(role)}"
+def spec(name: str, version: str) -> str:
+    return f"{name}={version}"
 
 
 def key_path(role: str) -> str:
-    return f"/etc/apt/keyrings/{_name(role)}.asc"
+    return f"/etc/apt/keyrings/{file_stem(role)}.asc"
 
 
 def source_path(role: str) -> str:
-    return f"/etc/apt/sources.list.d/{_name(role)}.sources"
+    return f"/etc/apt/sources.list.d/{file_stem(role)}.sources"
 
 
 def repository_source(survey: Survey, role: str, repository: Repository) -> dict[str, str]:
+    files = {}
     # apt refuses a second entry for the same URL with another key, so an existing one is used as it is.
     known = (source for source in survey["package_sources"] if source["file"] != source_path(role))
     architecture = {"aarch64": "arm64"}.get(survey["architecture"], "amd64")
-    if any(source["url"].replace("$(ARCH)", architecture) == repository["url"] for source in known):
-        return {}
-    return {source_path(role): HEADER + _stanza(repository["url"], "/", "", repository["key_path"])}
+    if not any(source["url"].replace("$(ARCH)", architecture) == repository["url"] for source in known):
+        files[source_path(role)] = HEADER + _stanza(repository["url"], "/", "", repository["key_path"])
+    if repository["proxy"]:
+        url = urlsplit(repository["url"])
+        setting = f'Acquire::{url.scheme}::Proxy::{url.hostname} "{repository["proxy"]}";\n'
+        files[f"/etc/apt/apt.conf.d/{file_stem(role)}"] = HEADER.replace("#", "//") + setting
+    return files
 
 
 def archive_components(survey: Survey, role: str, components: tuple[str, ...]) -> dict[str, str]:
@@ -50,7 +60,7 @@ def _stanza(url: str, suite: str, components: str, key: str) -> str:
     return "".join(f"{name}: {value}\n" for name, value in fields.items() if value)
 
 
-def lock(role: str, packages: dict[str, str]) -> dict[str, str]:
+def lock(_survey: Survey, role: str, packages: dict[str, str], _stream: str) -> Files:
     """Above priority 1000 apt keeps exactly this version, against upgrades and against other pins."""
-    stanzas = (f"Package: {name}\nPin: version {packages[name]}\nPin-Priority: 1001\n" for name in sorted(packages))
-    return {f"/etc/apt/preferences.d/{_name(role)}": HEADER + "\n".join(stanzas)}
+    stanzas = [f"Package: {name}\nPin: version {packages[name]}\nPin-Priority: 1001\n" for name in sorted(packages)]
+    return {f"/etc/apt/preferences.d/{file_stem(role)}": HEADER + "\n".join(stanzas) if stanzas else None}

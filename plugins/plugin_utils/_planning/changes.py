@@ -3,42 +3,74 @@
 import difflib
 from collections.abc import Mapping
 
+from .._names import component
 from .model import Disruption, Host, Step
 
 HEADER = "# Managed by the Ansible collection gpufleet.stack.\n"
+
+# By path, the text that a file should have, or None if it should not exist.
+Files = dict[str, str | None]
+
+
+def file_stem(role: str) -> str:
+    return f"gpufleet-nvidia-{component(role)}"
 
 
 def drop_in_path(unit: str) -> str:
     return f"/etc/systemd/system/{unit}.d/gpufleet.conf"
 
 
-def files(host: Host, role: str, wanted: Mapping[str, str]) -> list[Step]:
+def files(host: Host, role: str, wanted: Mapping[str, str | None], action: str = "file") -> list[Step]:
     present = host.survey["files"]
     return [
         Step(
             role,
-            "file",
-            f"write {path}",
+            action,
+            f"{'delete' if text is None else 'write'} {path}",
             arguments={"path": path, "content": text},
-            details={"diff": diff(path, present.get(path, ""), text, context=3)},
+            details={"diff": diff(path, present.get(path, ""), text or "", context=3)},
         )
         for path, text in wanted.items()
         if present.get(path) != text
     ]
 
 
+def touches(steps: list[Step], path: str) -> bool:
+    return any(step.action == "file" and step.arguments["path"] == path for step in steps)
+
+
 def service(host: Host, role: str, unit: str, state: str | None, earlier: list[Step]) -> list[Step]:
     """Enable a unit, and bring it to `state`. systemd is reloaded only if the unit's files have changed."""
     live = host.survey["services"].get(unit)
-    installing = any(step.action == "packages" for step in earlier)
-    if not live and not installing:
+    if not live and not any(step.action == "packages" for step in earlier):
         return []
-    reload = not live or live["needs_reload"] or any(step.summary.endswith(drop_in_path(unit)) for step in earlier)
-    if live and live["enabled"] and not reload and (state is None or (state == "started" and live["active"])):
+    reload = not live or live["needs_reload"] or touches(earlier, drop_in_path(unit))
+    running = live and live["active"] and not any(step.action in ("unload", "reboot") for step in earlier)
+    if live and live["enabled"] and not reload and (state is None or (state == "started" and running)):
         return []
-    arguments = {"name": unit, "enabled": True, "daemon_reload": reload, **({"state": state} if state else {})}
+    arguments = {"name": unit, "enabled": True, "masked": False, "daemon_reload": reload, "state": state}
     verb = {None: "enable", "started": "enable and start", "restarted": "enable and run"}[state]
-    return [Step(role, "service", f"{verb} {unit}", daemon_reload_cost(host) if reload else Disruption.NONE, arguments)]
+    # Enabling a unit makes systemd reload too.
+    cost = daemon_reload_cost(host) if reload or not (live and live["enabled"]) else Disruption.NONE
+    return [Step(role, "service", f"{verb} {unit}", cost, arguments)]
+
+
+def stopped_service(host: Host, role: str, unit: str, *, masked: bool, cost: Disruption, action: str) -> list[Step]:
+    """Stop and disable a unit. `cost` is that of stopping it while it runs."""
+    live = host.survey["services"].get(unit)
+    if live and live["masked"] == masked and not live["active"] and not live["enabled"]:
+        return []
+    # systemd cannot disable or stop a unit that it does not know yet, but it can mask one.
+    known = bool(live) or action == "service"
+    arguments = {
+        "name": unit,
+        "enabled": False if known and not masked else None,
+        "masked": masked,
+        "daemon_reload": False,
+        "state": "stopped" if known else None,
+    }
+    disruption = max(cost if live and live["active"] else Disruption.NONE, daemon_reload_cost(host))
+    return [Step(role, action, f"{'mask' if masked else 'stop and disable'} {unit}", disruption, arguments)]
 
 
 def daemon_reload_cost(host: Host) -> Disruption:

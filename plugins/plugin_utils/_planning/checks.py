@@ -1,13 +1,13 @@
 """Decides which checks a run owes a host."""
 
 from ...module_utils._checks import CLUSTER_CHECKS, HOST_CHECKS
-from .. import _names
-from .._names import DCGM, DRA, DRIVER, EXPORTER, TOOLKIT, VALIDATION
+from .._names import CLUSTER_ROLES, DCGM, DRA, DRIVER, EXPORTER, TOOLKIT, VALIDATION
+from . import hardware
 from .model import Disruption, Host, Plan, disruption_of
 
 # What a role proves when it runs without nvidia_validation: alone, or picked by its tag.
 PROVES = {
-    DRIVER: ("driver", "health", "cuda"),
+    DRIVER: ("driver", "health", "fabric", "cuda", "next_boot"),
     TOOLKIT: ("driver", "toolkit"),
     DRA: ("driver", "dra", "workload"),
     DCGM: ("driver",),
@@ -44,8 +44,7 @@ def _owed(host: Host, result: Plan) -> set[str]:
         roles = set(PROVES) - {step.role for step in result.steps if step.role not in scope.selected}
     elif host.node and (host.node.closure or disruption_of(result.steps_for(scope)) >= Disruption.RELOAD):
         # A closed Node opens only when all that ran there works again.
-        labels = {*host.node.labels, *(host.node.closure or {}).get("labels", [])}
-        roles |= {role for role in _names.CLUSTER_ROLES if _names.node_label(role) in labels}
+        roles |= set(filter(host.node.has, CLUSTER_ROLES))
     return {name for role in roles for name in PROVES[role]}
 
 
@@ -54,10 +53,21 @@ def _why_off(host: Host, name: str) -> str:
     switch = settings[f"{VALIDATION}_{name}_enabled"]
     if settings.bakes_image:
         return "nvidia_driver_activate is false"
+    if settings.removes_driver:
+        return "nvidia_driver_state is absent"
     if not settings.is_on(VALIDATION):
         return f"{VALIDATION} is off"
     if switch != "auto":
         return f"{VALIDATION}_{name}_enabled is false" if switch == "false" else ""
+    return _why_not_automatic(host, name)
+
+
+def _why_not_automatic(host: Host, name: str) -> str:
+    settings, gpus = host.settings, hardware.of(host)
+    if name == "fabric" and not (gpus.board or gpus.multi_node_nvlink):
+        return "the host has no NVLink fabric"
+    if name == "next_boot" and not (settings.is_on(DRIVER) or any(host.survey["driver"]["modules"].values())):
+        return "the driver is not a package of the host"
     if name in CLUSTER_CHECKS and not host.node:
         return "there is no cluster"
     if name in FOLLOWS and not settings.is_on(FOLLOWS[name]):

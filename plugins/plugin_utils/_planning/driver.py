@@ -1,101 +1,105 @@
-"""Plans the driver: which packages, and whether the modules must be loaded or reloaded."""
+"""Plans the driver: its packages and files in order, and whether the modules must be loaded or reloaded."""
 
-from ...module_utils._resolution import Request
-from ...module_utils._survey import Survey
+from ...module_utils import _proof
 from .._names import DRIVER
-from . import apt, changes, hardware, packages, systems
+from . import changes, driver_packages, driver_setup, packages, records
 from .model import Disruption, Host, Obstacle, Plan, Step
 
-FAMILY = ["*nvidia*", "libcuda*", "libnvcuvid*", "libnvoptix*", "cuda-drivers*"]
-PERSISTENCED = "nvidia-persistenced.service"
-
-FILES = {
-    "/etc/modprobe.d/gpufleet-nvidia.conf": "blacklist nouveau\noptions nouveau modeset=0\n",
-    "/etc/modules-load.d/gpufleet-nvidia.conf": "nvidia\nnvidia_uvm\n",
-    # Ubuntu's unit cannot be enabled, stops when nothing wants it, and leaves persistence mode off.
-    changes.drop_in_path(PERSISTENCED): (
-        "[Unit]\nStopWhenUnneeded=false\n\n"
-        "[Service]\nExecStartPost=+nvidia-smi -pm 1\n\n"
-        "[Install]\nWantedBy=multi-user.target\n"
-    ),
-}
-
-
-def wish(host: Host) -> packages.Wish:
-    settings, survey = host.settings, host.survey
-    system, architecture = systems.identify(survey)
-    source = settings["nvidia_driver_source"]
-    current = _current(host)
-
-    fresh_branch = systems.DEFAULT_BRANCH if source == "nvidia" else system.family.distribution_branch
-    same_source = current and current.choices["source"] == source
-    kept_branch = current.version.partition(".")[0] if current and same_source else fresh_branch
-    named_branch = settings["nvidia_driver_branch"]
-    version = packages.wanted_version(host, DRIVER, current, kept_branch if named_branch == "auto" else named_branch)
-    branch = version.partition(".")[0]
-    device_ids = [gpu["device_id"] for gpu in survey["gpus"]]
-    installed_flavor = current.choices["flavor"] if current else ""
-    flavor = hardware.choose_flavor(device_ids, branch, settings["nvidia_driver_flavor"], installed_flavor)
-
-    if source == "nvidia":
-        url = settings["nvidia_driver_repo_url"].replace("$distro", system.distro).replace("$arch", architecture.driver)
-        repository = packages.repository(host, DRIVER, url, f"{url.rstrip('/')}/{system.key_file}", system.fingerprint)
-        sources = apt.repository_source(survey, DRIVER, repository)
-    else:
-        repository, sources = None, apt.archive_components(survey, DRIVER, system.family.components)
-    names = systems.package_names(getattr(system.family, source), branch)
-    kernels = _kernels(host)
-    request: Request = {
-        "repository": repository,
-        "sources": sources,
-        "packages": [name.format(b=branch) for name in (getattr(names, flavor), *names.user_space)],
-        "version": version,
-        "extras": [*names.extras, *(f"linux-headers-{kernel}" for kernel in kernels)],
-        "family": FAMILY,
-        "catalog": "nvidia*-dkms*",
-        "replaces": current.version if current else "",
-    }
-    unbuilt = any(not survey["driver"]["modules"][kernel] for kernel in kernels)
-    return packages.Wish(DRIVER, request, {"source": source, "flavor": flavor}, current, incomplete=unbuilt)
+UNINSTALL_RUNFILE = ["nvidia-uninstall", "--silent"]
 
 
 def plan(host: Host, result: Plan) -> None:
-    loaded = host.survey["driver"]["loaded_version"]
-    record, steps = packages.plan(host, wish(host), Disruption.RELOAD if loaded else Disruption.NONE)
-    reload = bool(loaded) and (loaded != record.version or any(step.disruption for step in steps))
-    steps += changes.files(host, DRIVER, {path: changes.HEADER + text for path, text in FILES.items()})
+    wish = driver_packages.wish(host)
+    if host.settings.removes_driver:
+        _plan_removal(host, result, wish)
+        return
+    driver = host.survey["driver"]
+    loaded = driver["loaded_version"]
+    record, steps = packages.plan(host, result, wish, Disruption.RELOAD if loaded else Disruption.NONE)
+    replaced = any(step.details.get("replaces") for step in steps)
+    files = driver_setup.files(host, record.version.partition(".")[0])
+    steps += changes.files(host, DRIVER, files)
+    new_options = driver_setup.options_change(host, files)
+    if new_options and loaded and not records.stored(host, DRIVER):
+        new_options = False  # adopting disturbs nothing
+        result.notes.append("the module options take effect at the next reload or reboot")
+    reload = bool(loaded) and (loaded != record.version or replaced or new_options or driver["runfile"])
+
+    if driver["runfile"]:
+        steps.insert(0, Step(DRIVER, "prepare", "remove the runfile install", arguments=UNINSTALL_RUNFILE))
+    steps += _build(host, record, steps) + _initramfs(host, steps, "file")
     if host.settings.bakes_image:
         if reload:
             fix = "Set nvidia_driver_activate: true, or unload the driver first."
-            raise Obstacle("driver_loaded", f"driver {loaded} is loaded, and would not match {record.version}", fix)
-        result.steps += steps + changes.service(host, DRIVER, PERSISTENCED, None, steps)
-        return
-    if reload:
-        steps.insert(0, Step(DRIVER, "unload", f"unload the driver {loaded}", Disruption.RELOAD))
-    if reload or not loaded:
-        steps.append(Step(DRIVER, "load", f"load the driver {record.version}"))
-    result.steps += steps + changes.service(host, DRIVER, PERSISTENCED, "started", steps)
-    if DRIVER in host.scope.selected:
+            raise Obstacle("driver_loaded", f"driver {loaded} is loaded, and would not match what is installed", fix)
+    else:
+        steps = [_unload(loaded)] * reload + steps + _load(host, record, reload or not loaded)
+    if record.choices["modules"] == "dkms" and any(step.action == "build" or step.details.get("to") for step in steps):
+        _check_secure_boot(host)
+    result.steps += steps + driver_setup.services(host, steps)
+    if not driver["runfile"] and (undo := packages.rollback(host, wish, steps)):
+        result.rollbacks[DRIVER] = undo + [Step(DRIVER, "load", f"load the driver {loaded}", arguments=[])] * reload
+    if DRIVER in host.scope.selected and not host.settings.bakes_image:
         result.driver_version = record.version
 
 
-def _current(host: Host) -> packages.Record | None:
+def _plan_removal(host: Host, result: Plan, wish: packages.Wish) -> None:
     driver = host.survey["driver"]
-    if driver["runfile"]:
-        fix = "Remove it with nvidia-uninstall, or set nvidia_driver_enabled: false to leave it alone."
-        raise Obstacle("not_ours", "this host has a driver from NVIDIA's runfile installer", fix)
-    module = _any_module(host.survey)
-    found = driver["library_version"] or module.get("version") or driver["loaded_version"]
-    choices = {"source": host.settings["nvidia_driver_source"], "flavor": module.get("flavor", "")}
-    return packages.current(host, DRIVER, found, FAMILY, choices)
+    if not wish.current:
+        if driver["loaded_version"] or driver["library_version"]:
+            result.notes.append("the host's driver stays, since we did not install it; adopt it to remove it")
+        return
+    steps = [_unload(driver["loaded_version"])] if driver["loaded_version"] else []
+    steps += driver_setup.disable_services(host)
+    steps += packages.plan_removal(host, wish, driver_setup.own_files(host), Disruption.NONE)
+    steps.append(Step(DRIVER, "cleanup", f"delete {_proof.PATH}", arguments={"path": _proof.PATH, "content": None}))
+    result.steps += steps + _initramfs(host, steps, "cleanup")
+    if DRIVER in host.scope.selected:
+        result.driver_version = ""
 
 
-def _any_module(survey: Survey) -> dict[str, str]:
-    modules = (survey["driver"]["modules"][survey[kernel]] for kernel in ("kernel", "next_kernel"))
-    return next(({"version": module["version"], "flavor": module["flavor"]} for module in modules if module), {})
+def _unload(version: str) -> Step:
+    return Step(DRIVER, "unload", f"unload the driver {version}", Disruption.RELOAD)
 
 
-def _kernels(host: Host) -> list[str]:
-    """An image is built for the kernel that it will boot, which need not be the builder's."""
-    running = [] if host.settings.bakes_image else [host.survey["kernel"]]
-    return list(dict.fromkeys([*running, host.survey["next_kernel"]]))
+def _build(host: Host, record: records.Record, steps: list[Step]) -> list[Step]:
+    modules, kernels = host.survey["driver"]["modules"], driver_packages.kernels(host)
+    built = all((module := modules[kernel]) and module["version"] == record.version for kernel in kernels)
+    if built and not any(step.details.get("replaces") for step in steps):
+        return []
+    summary = f"make sure of the module for the kernel {' and '.join(kernels)}"
+    return [Step(DRIVER, "build", summary, arguments={"version": record.version, "kernels": kernels})]
+
+
+def _initramfs(host: Host, steps: list[Step], action: str) -> list[Step]:
+    """It holds a copy of modprobe.d, and may load nouveau before the root file system is there."""
+    command = host.survey["initramfs_command"]
+    stale = any(step.action == action and step.arguments["path"].startswith("/etc/modprobe.d/") for step in steps)
+    nouveau = action == "file" and "nouveau" in host.survey["driver"]["other_modules"] and not host.settings.bakes_image
+    return (
+        [Step(DRIVER, "finish", "rebuild the initramfs", arguments=command)] if command and (stale or nouveau) else []
+    )
+
+
+def _load(host: Host, record: records.Record, whole: bool) -> list[Step]:
+    driver, extra = host.survey["driver"], driver_setup.extra_modules(host)
+    if not whole:
+        missing = [module for module in extra if module not in driver["other_modules"]]
+        return [Step(DRIVER, "load", f"load {', '.join(missing)}", arguments=extra)] if missing else []
+    reboot = Step(DRIVER, "reboot", "reboot, because nouveau is in use and cannot be unloaded", Disruption.REBOOT)
+    return [reboot] * driver["nouveau_in_use"] + [
+        Step(DRIVER, "load", f"load the driver {record.version}", arguments=extra)
+    ]
+
+
+def _check_secure_boot(host: Host) -> None:
+    if not driver_packages.secure_boot_rejects_dkms(host):
+        return
+    certificate = host.survey["secure_boot"]["certificate"]
+    enrol = f"run `mokutil --import {certificate or '/var/lib/dkms/mok.pub'}`, reboot, and confirm at the console"
+    steps = enrol if certificate else f"install dkms and run `dkms generate_mok`, then {enrol}"
+    signed = " Or set nvidia_driver_source: distribution for Canonical's signed modules." * (
+        host.survey["os"]["id"] == "ubuntu"
+    )
+    message = "Secure Boot is on, and the key with which DKMS signs is not enrolled, so the module would not load"
+    raise Obstacle("secure_boot", message, f"On the host, {steps}.{signed} Or turn Secure Boot off.")

@@ -10,14 +10,11 @@ def decide(host: Host, result: Plan) -> None:
     needed = disruption_of(steps)
     cause = next((step.summary for step in steps if step.disruption == needed), "")
     allowed = Disruption[host.settings["nvidia_rollout_max_disruption"].upper()]
-    if needed == Disruption.REBOOT:
-        fix = "Set KillMode=process for the runtime's unit, so that containers outlive its restart."
-        raise Obstacle("disruption_not_allowed", f"the step '{cause}' would stop every container", fix)
     if needed > allowed:
         message = f"the step '{cause}' is a {needed}, and nvidia_rollout_max_disruption is {allowed}"
         raise Obstacle("disruption_not_allowed", message, f"Set nvidia_rollout_max_disruption: {needed}.")
     if needed >= Disruption.RELOAD:
-        result.workloads = _workloads(host)
+        result.workloads = _workloads(host, needed == Disruption.REBOOT)
         if result.workloads:
             raise busy(result.workloads)
 
@@ -27,10 +24,10 @@ def busy(workloads: list[str]) -> Obstacle:
     return Obstacle("busy", message, "Run again when they have finished.", status="deferred")
 
 
-def _workloads(host: Host) -> list[str]:
+def _workloads(host: Host, all_kinds: bool) -> list[str]:
     """Pods count by what they were allocated, not by what they do: an idle one keeps mounts of the old driver."""
     node = host.node.name if host.node else None
-    pods = host.cluster.gpu_workloads(node) if node else []
+    pods = host.cluster.workloads(node, all_kinds=all_kinds) if node else []
     ours = [pod for pod in host.cluster.pods.get(node, []) if pod.component] if node else []
     known = {pod.uid for pod in pods + ours}
     holders = host.survey["driver"]["holders"]

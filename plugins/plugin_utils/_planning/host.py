@@ -1,20 +1,21 @@
 """Plans one host: each role in order, then the guard, then the checks."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from ...module_utils._resolution import Request
 from .._names import DCGM, DRA, DRIVER, EXPORTER, HOST_ROLES, TOOLKIT
-from . import checks, driver, guard, packages, pods, toolkit
-from .model import Host, Obstacle, Plan
+from . import checks, driver, driver_packages, guard, labels, packages, pods, toolkit
+from .model import Host, Obstacle, Plan, Step
 
-WISHES = {DRIVER: driver.wish, TOOLKIT: toolkit.wish}
+WISHES = {DRIVER: driver_packages.wish, TOOLKIT: toolkit.wish}
 
 
 def admit(host: Host) -> None:
     """Raises for a host that is not planned at all."""
     survey = host.survey
-    if not survey["gpus"]:
+    if not survey["gpus"] and host.settings["nvidia_driver_gpu_model"] == "auto":
         expected = host.settings["nvidia_node_gpu_count"] or survey["proof"]["gpu_count"]
         if not expected:
             raise Obstacle("no_gpu", "no NVIDIA GPU is on the PCI bus", status="skipped")
@@ -38,6 +39,16 @@ def package_requests(host: Host) -> dict[str, Request]:
     return requests
 
 
+def _after(host: Host, result: Plan) -> Host:
+    """The host with the files that earlier roles will have written, since some files are shared."""
+    files: dict[str, str | None] = dict(host.survey["files"])
+    for step in result.steps_for(host.scope):
+        if step.action in ("file", "cleanup"):
+            files[step.arguments["path"]] = step.arguments["content"]
+    present = {path: text for path, text in files.items() if text is not None}
+    return replace(host, survey={**host.survey, "files": present})
+
+
 def plan(host: Host, plugin_template: str = "") -> Plan:
     result = Plan(driver_version=host.survey["driver"]["loaded_version"])
     planners: dict[str, Callable[[Host, Plan], None]] = {
@@ -49,11 +60,23 @@ def plan(host: Host, plugin_template: str = "") -> Plan:
     }
     for role in filter(host.plans, planners):
         try:
-            planners[role](host, result)
+            planners[role](_after(host, result), result)
         except Obstacle as obstacle:
             found = result.obstacles if role in host.scope.selected else result.set_aside
             if obstacle not in found:
                 found.append(obstacle)
+    # The labels belong to no role, and are written by whichever runs.
+    writer = next(filter(host.plans, planners), None)
+    if writer and host.node and (changed := labels.changes(host, host.node)):
+        result.steps.append(
+            Step(
+                writer,
+                "describe",
+                f"set {len(changed)} label(s) on the Node",
+                arguments=changed,
+                details={"labels": changed},
+            )
+        )
     if not result.obstacles:
         try:
             guard.decide(host, result)

@@ -72,6 +72,8 @@ class Host:
     offers: dict[str, Offer | Obstacle] = field(default_factory=dict)
     node: Node | None = None
     cluster: Cluster = field(default_factory=Cluster)
+    # The name of its driver pool; empty if it has none, and None if this run does not decide that.
+    pool: str | None = None
 
     def plans(self, role: str) -> bool:
         return self.scope.playbook != "validate" and role in self.scope.roles and self.settings.is_on(role)
@@ -84,6 +86,9 @@ class Plan:
     obstacles: list[Obstacle] = field(default_factory=list)
     set_aside: list[Obstacle] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    # By role, the steps that put the earlier packages back, and what an offline site must mirror.
+    rollbacks: dict[str, list[Step]] = field(default_factory=dict)
+    mirror: dict[str, dict[str, Any]] = field(default_factory=dict)
     # The pods and processes that a reload has to wait for.
     workloads: list[str] = field(default_factory=list)
     # The version that is loaded once the selected steps are done; empty if none is.

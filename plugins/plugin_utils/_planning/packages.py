@@ -1,34 +1,25 @@
-"""A role's packages as one locked version set, and the record on the host that says they are ours."""
+"""A role's packages as one locked version set: installing it, putting the earlier one back, and removing it."""
 
-import json
-from dataclasses import asdict, dataclass, replace
+import posixpath
+from dataclasses import dataclass, replace
+from types import ModuleType
 
-from ...module_utils._files import STATE_DIRECTORY
-from ...module_utils._resolution import Offer, Repository, Request, matches
-from ...module_utils._versions import upstream, within
-from . import apt, changes
-from .model import Disruption, Host, Obstacle, Step
-
-FORMAT = 1
+from ...module_utils._files import checksum
+from ...module_utils._packages import matches
+from ...module_utils._resolution import Offer, Repository, Request, needs_key
+from ...module_utils._versions import within
+from . import apt, changes, dnf, records
+from .model import Disruption, Host, Obstacle, Plan, Step
+from .records import Record
 
 FIXES = {
     "repository_unreachable": "Check {role}_repo_url and {role}_repo_key, and the host's route or proxy to them.",
-    "bad_signing_key": "Set {role}_repo_key to the URL of the key that signs this repository.",
+    "bad_signing_key": "Set {role}_repo_key to the key that signs this repository.",
     "version_unavailable": "Ask for one of those versions, or point {role}_repo_url at a repository that has yours.",
-    "package_unavailable": "Install a kernel whose headers the host's sources still have, and boot it.",
+    "package_unavailable": "Add a source that has it. Headers of an old kernel may be gone: update it and reboot.",
     "package_conflict": "Resolve that on the host, then run again.",
-    "package_sources_broken": "Repair or remove that source, until apt-get update succeeds.",
+    "package_sources_broken": "Repair or remove that source, until the package manager can refresh its sources.",
 }
-
-
-@dataclass(frozen=True)
-class Record:
-    version: str
-    # The settings other than the version that decide which packages are installed.
-    choices: dict[str, str]
-    # The repository and key that the packages came from; empty for an adopted set.
-    origin: list[str]
-    packages: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -44,26 +35,41 @@ class Wish:
     incomplete: bool = False
 
 
-def record_path(role: str) -> str:
-    return f"{STATE_DIRECTORY}/{role}.json"
+def manager(host: Host) -> ModuleType:
+    return dnf if host.survey["os"]["package_manager"] == "dnf" else apt
 
 
-def current(host: Host, role: str, found: str, family: list[str], choices: dict[str, str]) -> Record | None:
-    """Our record or, with consent, that of the version `found` on the host."""
-    text = host.survey["files"].get(record_path(role))
-    if text is not None:
-        return _parse(role, text)
-    if not found:
-        return None
-    if not host.settings[f"{role}_adopt"]:
-        raise Obstacle(
-            "not_ours",
-            f"this host has the {role.removeprefix('nvidia_')} {found}, which we did not install",
-            f"Set {role}_adopt: true to manage it from now on, or {role}_enabled: false to leave it alone.",
-        )
-    installed = host.survey["packages"].items()
-    members = {name: version for name, version in installed if matches(name, family) and upstream(version) == found}
-    return Record(found, choices, [], members)
+def request(family: list[str], **fields: object) -> Request:
+    blank: Request = {
+        "repository": None,
+        "archive_only": False,
+        "sources": {},
+        "packages": [],
+        "version": "",
+        "extras": [],
+        "optional": {},
+        "family": family,
+        "catalog": "",
+        "replaces": "",
+        "streams": [],
+        "remove": [],
+    }
+    return blank | fields  # type: ignore[return-value]
+
+
+def repository(host: Host, role: str, url: str, nvidia_key: tuple[str, str], *, signs_metadata: bool) -> Repository:
+    """`nvidia_key` is the URL and the fingerprint of the key to use if the settings name none."""
+    key = host.settings[f"{role}_repo_key"]
+    key_url, fingerprint = nvidia_key if key == "auto" else (key, "")
+    return {
+        "url": url.rstrip("/"),
+        "key_url": key_url,
+        "key_data": host.settings.key_files.get(key, ""),
+        "fingerprint": fingerprint,
+        "key_path": manager(host).key_path(role),
+        "proxy": host.settings["nvidia_package_proxy"],
+        "signs_metadata": signs_metadata,
+    }
 
 
 def wanted_version(host: Host, role: str, record: Record | None, series: str) -> str:
@@ -75,93 +81,137 @@ def wanted_version(host: Host, role: str, record: Record | None, series: str) ->
     return record.version if record and keep else series
 
 
-def repository(host: Host, role: str, url: str, default_key_url: str, fingerprint: str) -> Repository:
-    key = host.settings[f"{role}_repo_key"]
-    own = key == "auto"
-    return {
-        "url": url.rstrip("/"),
-        "key_url": default_key_url if own else key,
-        "fingerprint": fingerprint if own else "",
-        "key_path": apt.key_path(role),
-    }
+def removal(host: Host, role: str, record: Record | None, family: list[str]) -> Wish:
+    ours = [*record.packages, *record.companions] if record else []
+    return Wish(role, request(family, remove=sorted(set(ours) & host.survey["packages"].keys())), {}, record)
 
 
 def is_settled(host: Host, wish: Wish) -> bool:
-    """Whether the host has what is wished for, so that no repository need be asked."""
-    record, request = wish.current, wish.request
+    """Whether the host has what is wished for, so that its package manager need not be asked."""
+    record, asked = wish.current, wish.request
+    if not asked["packages"]:
+        return not asked["remove"]
     if not record or not record.packages or wish.incomplete:
         return False
-    needs_key = record.origin and request["repository"] and request["sources"]
-    return (
-        (record.version, record.choices) == (request["version"], wish.choices)
-        and record.origin in ([], _origin(request))
-        and record.packages.items() <= host.survey["packages"].items()
-        and not (needs_key and apt.key_path(wish.role) not in host.survey["files"])
-    )
+    if (record.version, record.choices) != (asked["version"], wish.choices):
+        return False
+    has_key = not needs_key(asked) or manager(host).key_path(wish.role) in host.survey["files"]
+    as_resolved = record.origin == _origin(asked) and has_key and set(asked["packages"]) <= record.packages.keys()
+    return (as_resolved or not record.origin) and record.packages.items() <= host.survey["packages"].items()
 
 
-def plan(host: Host, wish: Wish, cost_of_change: Disruption) -> tuple[Record, list[Step]]:
-    """`cost_of_change` is the disruption of changing the version set itself."""
-    role, request, earlier = wish.role, wish.request, wish.current
+def plan(host: Host, result: Plan, wish: Wish, cost_of_change: Disruption) -> tuple[Record, list[Step]]:
+    """`cost_of_change` is the disruption of replacing installed members of the set. Adding members costs less."""
+    role, asked, earlier = wish.role, wish.request, wish.current
+    result.mirror[role] = _to_mirror(asked, dict.fromkeys(asked["packages"] + asked["extras"], ""))
     offer = None if is_settled(host, wish) else _offer(host, role)
-    record = Record(offer["version"], wish.choices, _origin(request), offer["packages"]) if offer else earlier
+    record = _record(wish, offer) if offer else earlier
     assert record
-    # The record comes first: a run that is killed halfway must find the packages to be ours.
-    files = {record_path(role): json.dumps({"format": FORMAT, **asdict(record)}, indent=2, sort_keys=True) + "\n"}
-    if offer and offer["key"]:
-        files[apt.key_path(role)] = offer["key"]
-    files |= (request["sources"] if record.origin else {}) | apt.lock(role, record.packages)
-    steps = changes.files(host, role, files)
-    if not offer:
-        return record, steps
+    result.mirror[role] = _to_mirror(asked, record.packages | (offer["installs"] if offer else {}))
 
-    installed = host.survey["packages"]
-    changed = not record.packages.items() <= installed.items()
-    extras = [name for name in request["extras"] if name not in installed]
-    if changed or extras:
-        before = earlier.version if earlier and earlier.packages.items() <= installed.items() else ""
-        step = Step(
-            role,
-            "packages",
-            _summary(role, before, record) if changed else f"install {', '.join(extras)}",
-            cost_of_change if changed else Disruption.NONE,
-            [f"{name}={version}" for name, version in sorted(record.packages.items())] + extras,
-        )
-        steps.append(replace(step, details={"from": before, "to": record.version, "packages": step.arguments}))
-    gone = record.packages.keys() | set(offer["removes"])
-    if obsolete := sorted((earlier.packages.keys() if earlier else set()) & installed.keys() - gone):
-        steps.append(Step(role, "remove", f"remove {', '.join(obsolete)}", cost_of_change, obsolete))
+    # The record comes first: a run that is killed halfway must find the packages to be ours.
+    files: changes.Files = {records.path(role): record.serialize()} | dict.fromkeys(_own_files(host, role))
+    if record.origin:
+        key_path = manager(host).key_path(role)
+        key = offer["key"] if offer else host.survey["files"].get(key_path)
+        files |= asked["sources"] | {key_path: key if needs_key(asked) else None}
+    files |= manager(host).lock(host.survey, role, record.packages, record.stream)
+    steps = changes.files(host, role, files)
+    if offer:
+        steps += _package_steps(host, wish, record, offer, cost_of_change)
     return record, steps
+
+
+def plan_removal(host: Host, wish: Wish, also: changes.Files, cost: Disruption) -> list[Step]:
+    role = wish.role
+    steps = []
+    if not is_settled(host, wish):
+        names = _offer(host, role)["removes"]
+        cost = max(cost, changes.daemon_reload_cost(host))
+        steps = [*_repair(host, role), Step(role, "purge", f"remove {', '.join(names)}", cost, names)]
+    # The record goes last, so that a killed run still knows what to remove.
+    files = also | dict.fromkeys(_own_files(host, role)) | manager(host).lock(host.survey, role, {}, "")
+    return steps + changes.files(host, role, files | {records.path(role): None}, "cleanup")
+
+
+def rollback(host: Host, wish: Wish, steps: list[Step]) -> list[Step]:
+    """The steps that undo `steps`, wherever those failed."""
+    role, offer, before = wish.role, host.offers.get(wish.role), host.survey["files"]
+    if not isinstance(offer, dict) or not any(step.action == "packages" for step in steps):
+        return []
+    undo = []
+    for path in (step.arguments["path"] for step in steps if step.action == "file"):
+        action = "cleanup" if path == records.path(role) else "file"
+        undo.append(Step(role, action, f"restore {path}", arguments={"path": path, "content": before.get(path)}))
+    touched = {*offer["installs"], *offer["removes"], *(wish.current.packages if wish.current else ())}
+    installed = host.survey["packages"]
+    earlier = [name for name in sorted(touched & installed.keys()) if matches(name, wish.request["family"])]
+    if offer["adds"]:
+        undo.append(Step(role, "purge", "remove the new packages", arguments=offer["adds"]))
+    if earlier:
+        specs = [manager(host).spec(name, installed[name]) for name in earlier]
+        undo.append(Step(role, "packages", "install the earlier set", arguments=specs))
+    return undo
+
+
+def _package_steps(host: Host, wish: Wish, record: Record, offer: Offer, cost_of_change: Disruption) -> list[Step]:
+    role, installed, earlier = wish.role, host.survey["packages"], wish.current
+    leftover = earlier.packages.keys() & installed.keys() if earlier else set()
+    obsolete = sorted(leftover - record.packages.keys() - set(offer["removes"]))
+    replaced = offer["removes"] or obsolete or record.packages.keys() & installed.keys() & offer["installs"].keys()
+    # Packages' scripts run daemon-reload.
+    cost = max(cost_of_change if replaced else Disruption.NONE, changes.daemon_reload_cost(host))
+    steps = []
+    if offer["install"]:
+        before = earlier.version if earlier and leftover else ""
+        component = " ".join([role.removeprefix("nvidia_"), record.version])
+        component += f" ({record.choices['flavor']})" if "flavor" in record.choices else ""
+        summary = f"install the {component}" + (f" in place of {before}" if before else "")
+        if before and not replaced:
+            summary = f"install {', '.join(sorted(offer['installs']))}"
+        details = {"from": before, "to": record.version, "packages": offer["install"], "replaces": bool(replaced)}
+        steps += [*_repair(host, role), Step(role, "packages", summary, cost, offer["install"], details)]
+    if obsolete:
+        steps.append(Step(role, "remove", f"remove {', '.join(obsolete)}", cost, obsolete))
+    return steps
+
+
+def _repair(host: Host, role: str) -> list[Step]:
+    step = Step(
+        role, "prepare", "finish an interrupted dpkg run", arguments=["dpkg", "--force-confold", "--configure", "-a"]
+    )
+    return [step] if host.survey["packages_interrupted"] else []
+
+
+def _record(wish: Wish, offer: Offer) -> Record:
+    added = [name for name in offer["adds"] if matches(name, wish.request["family"])]
+    companions = {*added, *(wish.current.companions if wish.current else ())} - {*offer["packages"], *offer["removes"]}
+    return Record(
+        offer["version"], wish.choices, _origin(wish.request), offer["packages"], sorted(companions), offer["stream"]
+    )
 
 
 def _offer(host: Host, role: str) -> Offer:
     offer = host.offers[role]
     if isinstance(offer, Obstacle):
-        raise replace(offer, fix=FIXES.get(offer.reason, "").format(role=role))
+        raise replace(offer, fix=FIXES[offer.reason].format(role=role))
     return offer
 
 
-def _origin(request: Request) -> list[str]:
-    source = request["repository"]
-    return [source["url"], source["key_url"]] if source else ["distribution"]
+def _own_files(host: Host, role: str) -> list[str]:
+    """The role's sources, keys and locks."""
+    return [path for path in host.survey["files"] if posixpath.basename(path).startswith(changes.file_stem(role))]
 
 
-def _summary(role: str, before: str, record: Record) -> str:
-    name = role.removeprefix("nvidia_")
-    flavor = f" ({record.choices['flavor']})" if "flavor" in record.choices else ""
-    return (
-        f"change the {name} from {before} to {record.version}{flavor}"
-        if before
-        else f"install the {name} {record.version}{flavor}"
-    )
+def _origin(asked: Request) -> list[str]:
+    source = asked["repository"]
+    return [source["url"], source["key_url"], checksum(source["key_data"])[:16]] if source else ["the host"]
 
 
-def _parse(role: str, text: str) -> Record:
-    try:
-        fields = json.loads(text)
-        if fields.pop("format") == FORMAT:
-            return Record(**fields)
-    except (ValueError, KeyError, TypeError, AttributeError):
-        pass
-    fix = f"Use the newest release of the collection. If the file is damaged, delete it and set {role}_adopt: true."
-    raise Obstacle("bad_record", f"{record_path(role)} is damaged, or from a newer release", fix)
+def _to_mirror(asked: Request, packages: dict[str, str]) -> dict[str, object]:
+    source = asked["repository"]
+    return {
+        "url": source["url"] if source else None,
+        "key": source["key_url"] if source else None,
+        "packages": packages,
+    }

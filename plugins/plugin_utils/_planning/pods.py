@@ -42,7 +42,7 @@ def plan_dra(host: Host, result: Plan, template: str) -> None:
 def plan_dcgm(host: Host, result: Plan, role: str) -> None:
     assert host.node
     if _access(host.settings, host.node) == "claim":
-        if not (DRA in host.scope.roles or _has(host.node, DRA)):
+        if not (DRA in host.scope.roles or host.node.has(DRA)):
             fix = "Run the nvidia_dra role first, or set nvidia_dra_enabled: false."
             raise Obstacle("no_gpu_access", f"{role} gets its GPUs from the DRA driver, which this Node lacks", fix)
     elif not _configures_runtime(host, result):
@@ -59,7 +59,7 @@ def layout(roles: Iterable[str], members: list[tuple[Settings, Node]], cluster: 
     # The exporters share one configuration, so they use standalone engines only if each of them has one.
     engine = {name: node.runs(DCGM) for name, node in cluster.nodes.items() if node.runs(EXPORTER)}
     for settings, node in wanted[EXPORTER]:
-        engine[node.name] = settings.is_on(DCGM) and (DCGM in roles or _has(node, DCGM))
+        engine[node.name] = settings.is_on(DCGM) and (DCGM in roles or node.has(DCGM))
     return Layout(
         roles=[role for role in roles if wanted.get(role)],
         accesses={role: {_access(*member) for member in wanted[role]} for role in (DCGM, EXPORTER)},
@@ -68,11 +68,7 @@ def layout(roles: Iterable[str], members: list[tuple[Settings, Node]], cluster: 
 
 
 def _access(settings: Settings, node: Node) -> str:
-    return "claim" if settings.is_on(DRA) or _has(node, DRA) else "runtime"
-
-
-def _has(node: Node, role: str) -> bool:
-    return node.runs(role) or _names.node_label(role) in (node.closure or {}).get("labels", [])
+    return "claim" if settings.is_on(DRA) or node.has(DRA) else "runtime"
 
 
 def _configures_runtime(host: Host, result: Plan) -> bool:

@@ -1,9 +1,13 @@
 """The supported operating systems and their packages. Adding one is a row in SYSTEMS."""
 
-from dataclasses import dataclass
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 
 from ...module_utils._survey import Survey
 from .model import Obstacle
+
+DEFAULT_BRANCH = "580"
 
 
 @dataclass(frozen=True)
@@ -11,89 +15,181 @@ class PackageNames:
     """The driver's packages from one source, from `first_branch` on. {b} stands for the branch."""
 
     first_branch: int
-    open: str
-    proprietary: str
+    # By flavour, the package that builds the modules with DKMS.
+    modules: dict[str, str]
     user_space: tuple[str, ...]
     # Versioned apart from the driver.
     extras: tuple[str, ...] = ()
+    # What the names of Fabric Manager, IMEX and their libraries end in; None if the source lacks them.
+    fabric_suffix: str | None = ""
+    # By flavour, the package to take in place of DKMS, and the one with the signed modules for the kernel {k}.
+    prebuilt: dict[str, tuple[str, str]] = field(default_factory=dict)
+    # What modprobe.d must call the main module.
+    module_aliases: tuple[str, ...] = ("nvidia",)
 
 
 @dataclass(frozen=True)
 class Family:
+    manager: str
     nvidia: tuple[PackageNames, ...]
-    distribution: tuple[PackageNames, ...]
+    # What DKMS needs to build for a kernel.
+    build_packages: Callable[[str], list[str]]
+    # Kernel packages, as patterns, and the packages that bring headers along with each future version of them.
+    header_followers: dict[str, str]
+    nvlink5_packages: tuple[str, ...]
+    distribution: tuple[PackageNames, ...] = ()
     # The parts of the distribution's archive that hold its driver.
-    components: tuple[str, ...]
+    components: tuple[str, ...] = ()
     # The branch that a fresh host gets from that archive; empty where it has only one.
-    distribution_branch: str
+    distribution_branch: str = ""
+    # By flavour, the dnf module streams that hold a branch, the preferred one first.
+    streams: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    dkms_from_epel: bool = False
 
 
 @dataclass(frozen=True)
 class System:
     family: Family
-    # The directory in NVIDIA's repository, its key file and that key's fingerprint.
+    # The directory in NVIDIA's repository, its key file and that key's fingerprint, or the end of it.
     distro: str
     key_file: str
     fingerprint: str
 
 
-DEFAULT_BRANCH = "580"
+def _enterprise_headers(kernel: str) -> list[str]:
+    release, _, variant = kernel.partition("+")  # such as 64k, for large pages on arm64
+    return [f"kernel-{variant}-devel-{release}" if variant else f"kernel-devel-{release}", "kernel-headers", "dkms"]
+
+
+def _amazon_headers(kernel: str) -> list[str]:
+    series = ".".join(kernel.split(".")[:2])
+    name = f"kernel{series}" if series in ("6.12", "6.18") else "kernel"
+    return [f"{name}-devel-{kernel}", f"{name}-headers", f"{name}-modules-extra-{kernel}", "dkms"]
+
 
 DEBIAN = Family(
-    nvidia=(PackageNames(0, "nvidia-kernel-open-dkms", "nvidia-kernel-dkms", ("nvidia-driver-cuda",)),),
+    manager="apt",
+    nvidia=(
+        PackageNames(
+            0, {"open": "nvidia-kernel-open-dkms", "proprietary": "nvidia-kernel-dkms"}, ("nvidia-driver-cuda",)
+        ),
+    ),
+    build_packages=lambda kernel: [f"linux-headers-{kernel}"],
+    header_followers={r"linux-image-(\D.*)": r"linux-headers-\1"},
+    nvlink5_packages=("nvlsm", "infiniband-diags"),
     distribution=(
         PackageNames(
-            0, "nvidia-open-kernel-dkms", "nvidia-kernel-dkms", ("nvidia-smi", "libcuda1"), ("nvidia-persistenced",)
+            0,
+            {"open": "nvidia-open-kernel-dkms", "proprietary": "nvidia-kernel-dkms"},
+            ("nvidia-smi", "libcuda1"),
+            extras=("nvidia-persistenced",),
+            fabric_suffix=None,
+            module_aliases=("nvidia-current", "nvidia-current-open"),
         ),
     ),
     components=("contrib", "non-free", "non-free-firmware"),
-    distribution_branch="",
 )
-UBUNTU = Family(
+UBUNTU = replace(
+    DEBIAN,
     nvidia=(
         PackageNames(
             0,
-            "nvidia-dkms-{b}-open",
-            "nvidia-dkms-{b}",
+            {"open": "nvidia-dkms-{b}-open", "proprietary": "nvidia-dkms-{b}"},
             ("libnvidia-compute-{b}", "nvidia-utils-{b}", "nvidia-compute-utils-{b}"),
         ),
-        PackageNames(590, "nvidia-dkms-open", "nvidia-dkms", ("libnvidia-compute", "nvidia-persistenced")),
+        PackageNames(
+            590,
+            {"open": "nvidia-dkms-open", "proprietary": "nvidia-dkms"},
+            ("libnvidia-compute", "nvidia-persistenced"),
+        ),
     ),
     distribution=(
-        PackageNames(0, "nvidia-headless-{b}-server-open", "nvidia-headless-{b}-server", ("nvidia-utils-{b}-server",)),
+        PackageNames(
+            0,
+            {"open": "nvidia-headless-{b}-server-open", "proprietary": "nvidia-headless-{b}-server"},
+            ("nvidia-utils-{b}-server",),
+            fabric_suffix="-{b}",
+            prebuilt={
+                "open": ("nvidia-headless-no-dkms-{b}-server-open", "linux-modules-nvidia-{b}-server-open-{k}"),
+                "proprietary": ("nvidia-headless-no-dkms-{b}-server", "linux-modules-nvidia-{b}-server-{k}"),
+            },
+        ),
     ),
     components=("restricted",),
     distribution_branch=DEFAULT_BRANCH,
 )
+ENTERPRISE_9 = Family(
+    manager="dnf",
+    nvidia=(
+        PackageNames(
+            0, {"open": "kmod-nvidia-open-dkms", "proprietary": "kmod-nvidia-latest-dkms"}, ("nvidia-driver-cuda",)
+        ),
+    ),
+    build_packages=_enterprise_headers,
+    header_followers={r"(kernel(?:-64k)?)-core": r"\1-devel-matched"},
+    nvlink5_packages=("nvlsm", "infiniband-diags", "libibumad"),
+    streams={"open": ("{b}-open", "open-dkms"), "proprietary": ("{b}-dkms", "latest-dkms")},
+    dkms_from_epel=True,
+)
+ENTERPRISE_10 = replace(
+    ENTERPRISE_9, nvidia=(PackageNames(0, {"open": "kmod-nvidia-open-dkms"}, ("nvidia-driver-cuda",)),), streams={}
+)
+AMAZON = replace(ENTERPRISE_9, build_packages=_amazon_headers, header_followers={}, dkms_from_epel=False)
 
-_KEY_2022 = ("3bf863cc.pub", "EB693B3035CD5710E231E123A4B469963BF863CC")
+_DEB_KEY = ("3bf863cc.pub", "EB693B3035CD5710E231E123A4B469963BF863CC")
+_RPM_KEY = ("D42D0685.pub", "610C7B14E068A878070DA4E99CD0A493D42D0685")
+_REBUILDS = ("rhel", "rocky", "almalinux")
 SYSTEMS = {
-    ("debian", "12"): System(DEBIAN, "debian12", *_KEY_2022),
+    ("debian", "12"): System(DEBIAN, "debian12", *_DEB_KEY),
     ("debian", "13"): System(DEBIAN, "debian13", "8793F200.pub", "02182E60104FCDC26EAE1B8597A5D4CB8793F200"),
-    ("ubuntu", "22.04"): System(UBUNTU, "ubuntu2204", *_KEY_2022),
-    ("ubuntu", "24.04"): System(UBUNTU, "ubuntu2404", *_KEY_2022),
+    ("ubuntu", "22.04"): System(UBUNTU, "ubuntu2204", *_DEB_KEY),
+    ("ubuntu", "24.04"): System(UBUNTU, "ubuntu2404", *_DEB_KEY),
+    **{(name, "9"): System(ENTERPRISE_9, "rhel9", *_RPM_KEY) for name in _REBUILDS},
+    **{(name, "10"): System(ENTERPRISE_10, "rhel10", "CDF6BA43.pub", "CDF6BA43") for name in _REBUILDS},
+    ("amzn", "2023"): System(AMAZON, "amzn2023", *_RPM_KEY),
 }
 
 
 @dataclass(frozen=True)
 class Architecture:
-    driver: str  # the directory in the driver's repository
-    deb: str
+    """Its directory in the driver's repository, and its names for apt and dnf."""
+
+    driver: str
+    apt: str
+    dnf: str
 
 
-ARCHITECTURES = {"x86_64": Architecture("x86_64", "amd64"), "aarch64": Architecture("sbsa", "arm64")}
+ARCHITECTURES = {
+    "x86_64": Architecture("x86_64", "amd64", "x86_64"),
+    "aarch64": Architecture("sbsa", "arm64", "aarch64"),
+}
 
 
 def identify(survey: Survey) -> tuple[System, Architecture]:
-    name = survey["os"]["id"], survey["os"]["version"]
+    name, version = survey["os"]["id"], survey["os"]["version"]
+    system = SYSTEMS.get((name, version)) or SYSTEMS.get((name, version.partition(".")[0]))
     fix = "Set nvidia_driver_enabled and nvidia_toolkit_enabled to false, and install those two in another way."
-    if name not in SYSTEMS:
-        supported = ", ".join(" ".join(known) for known in SYSTEMS)
-        raise Obstacle("unsupported_os", f"{' '.join(name).strip()} is not supported; these are: {supported}", fix)
+    if not system:
+        supported = ", ".join(sorted(" ".join(known) for known in SYSTEMS))
+        raise Obstacle("unsupported_os", f"{name} {version} is not supported; these are: {supported}", fix)
     if survey["architecture"] not in ARCHITECTURES:
         raise Obstacle("unsupported_os", f"NVIDIA has no driver packages for {survey['architecture']}", fix)
-    return SYSTEMS[name], ARCHITECTURES[survey["architecture"]]
+    return system, ARCHITECTURES[survey["architecture"]]
 
 
-def package_names(table: tuple[PackageNames, ...], branch: str) -> PackageNames:
+def package_names(family: Family, source: str, branch: str) -> PackageNames:
+    table: tuple[PackageNames, ...] = getattr(family, source)
+    if not table:
+        fix = "Set nvidia_driver_source: nvidia for this host."
+        raise Obstacle("unsupported_os", "this system's own archive has no driver that we can install", fix)
     return [names for names in table if names.first_branch <= int(branch or 0)][-1]
+
+
+def header_followers(family: Family, installed: dict[str, str]) -> dict[str, str]:
+    """At the kernel package's own version, so that they bring no new kernel now."""
+    return {
+        match.expand(follower): version
+        for name, version in installed.items()
+        for pattern, follower in family.header_followers.items()
+        if (match := re.fullmatch(pattern, name))
+    }

@@ -103,7 +103,7 @@ def _table_lines(table: Keys, body: list[str]) -> list[str]:
 
 
 def _inline(value: Any) -> str:
-    return tomlkit.item([value]).as_string()[1:-1]
+    return str(tomlkit.item([value]).as_string())[1:-1]
 
 
 def _store(tree: Tree, keys: Keys, value: Any) -> None:

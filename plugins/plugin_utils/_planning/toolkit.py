@@ -2,12 +2,11 @@
 
 from urllib.parse import urljoin
 
-from ...module_utils import _runtimes
+from ...module_utils import _cdi, _runtimes
 from ...module_utils._files import checksum
-from ...module_utils._resolution import Request
 from ...module_utils._versions import numbers, upstream
 from .._names import TOOLKIT
-from . import apt, changes, containerd, packages, systems
+from . import changes, containerd, packages, records, systems
 from .model import Disruption, Host, Plan, Step
 
 BASE = "nvidia-container-toolkit-base"
@@ -22,40 +21,50 @@ CDI_DROP_IN = (
     "[Service]\nExecCondition=\n"
     "ExecStartPre=/usr/bin/nvidia-ctk system create-device-nodes --control-devices --load-kernel-modules\n"
 )
+# While an image is baked, the packages' scripts must not load the driver. What is in /run does not reach the image.
+WHILE_BAKING = changes.drop_in_path(CDI_REFRESH).replace("/etc/", "/run/", 1)
+ONLY_IF_LOADED = "[Unit]\nConditionPathExists=/sys/module/nvidia\n"
 
 
 def wish(host: Host) -> packages.Wish:
-    _, architecture = systems.identify(host.survey)
-    installed = host.survey["packages"]
+    system, architecture = systems.identify(host.survey)
+    manager, installed = packages.manager(host), host.survey["packages"]
     found = next((upstream(installed[name]) or installed[name] for name in PACKAGES if name in installed), "")
-    current = packages.current(host, TOOLKIT, found, PACKAGES, {})
+    current = records.current(host, TOOLKIT, found, PACKAGES, {})
     # An adopted toolkit stays only if it is safe.
     keep = current if current and (current.origin or numbers(current.version) >= numbers(OLDEST_SAFE)) else None
-    url = host.settings["nvidia_toolkit_repo_url"].replace("$format", "deb").replace("$arch", architecture.deb)
-    repository = packages.repository(host, TOOLKIT, url, urljoin(f"{url.rstrip('/')}/", "../../../gpgkey"), FINGERPRINT)
-    request: Request = {
-        "repository": repository,
-        "sources": apt.repository_source(host.survey, TOOLKIT, repository),
-        "packages": PACKAGES,
-        "version": packages.wanted_version(host, TOOLKIT, keep, ""),
-        "extras": [],
-        "family": ["nvidia-container-toolkit*", "libnvidia-container*"],
-        "catalog": BASE,
-        "replaces": current.version if current else "",
-    }
-    return packages.Wish(TOOLKIT, request, {}, current)
+    url = host.settings["nvidia_toolkit_repo_url"].replace("$format", manager.FORMAT)
+    url = url.replace("$arch", getattr(architecture, system.family.manager)).rstrip("/")
+    key = urljoin(f"{url}/", "../../../gpgkey"), FINGERPRINT
+    repository = packages.repository(host, TOOLKIT, url, key, signs_metadata=True)
+    request = packages.request(
+        ["nvidia-container-toolkit*", "libnvidia-container*"],
+        repository=repository,
+        sources=manager.repository_source(host.survey, TOOLKIT, repository),
+        packages=PACKAGES,
+        version=packages.wanted_version(host, TOOLKIT, keep, ""),
+        extras=manager.LOCK_PACKAGES,
+        catalog=BASE,
+        replaces=current.version if current else "",
+    )
+    return packages.Wish(TOOLKIT, request, {}, current, not set(manager.LOCK_PACKAGES) <= installed.keys())
 
 
 def plan(host: Host, result: Plan) -> None:
-    # The packages' scripts run daemon-reload.
-    record, steps = packages.plan(host, wish(host), changes.daemon_reload_cost(host))
+    wished = wish(host)
+    record, steps = packages.plan(host, result, wished, Disruption.NONE)
     if numbers(record.version) < numbers(OLDEST_SAFE):
         result.notes.append(f"toolkit {record.version} is open to CVE-2026-24260; {OLDEST_SAFE} fixes it")
     steps += changes.files(host, TOOLKIT, {changes.drop_in_path(CDI_REFRESH): changes.HEADER + CDI_DROP_IN})
+    steps += changes.files(host, TOOLKIT, {WHILE_BAKING: ONLY_IF_LOADED if host.settings.bakes_image else None})
     stale = host.survey["cdi_problems"] or result.has(host.scope, "load") or any(s.action == "packages" for s in steps)
     steps += changes.service(
         host, TOOLKIT, CDI_REFRESH, "restarted" if result.driver_version and stale else None, steps
     )
+    if host.settings.removes_driver and result.has(host.scope, "unload"):
+        steps.append(Step(TOOLKIT, "cleanup", f"delete {_cdi.SPEC}", arguments={"path": _cdi.SPEC, "content": None}))
+    if undo := packages.rollback(host, wished, steps):
+        result.rollbacks[TOOLKIT] = undo
     for runtime in host.survey["runtimes"]:
         steps += _runtime(runtime, result)
     result.steps += steps

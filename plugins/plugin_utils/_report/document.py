@@ -3,7 +3,7 @@
 from typing import Any
 
 from ...module_utils import _checks
-from .._names import CLUSTER_ROLES, DRIVER, TOOLKIT
+from .._names import CLUSTER_ROLES, DRIVER, TOOLKIT, VALIDATION
 from .._planning.model import Obstacle, Step, disruption_of
 from .._stages.state import HostState
 
@@ -22,6 +22,23 @@ def build(states: list[HostState], *, finished: bool, stopped: Obstacle | None =
         "playbook": states[0].scope.playbook,
         "check_mode": states[0].scope.check_mode,
         "hosts": hosts,
+        **({"mirror": _mirror(states)} if states[0].scope.playbook == "plan" else {}),
+    }
+
+
+def _mirror(states: list[HostState]) -> Report:
+    """What a site with no way out must hold. The host's own sources have the URL null."""
+    repositories: dict[tuple[str, str], set[str]] = {}
+    for source in (source for state in states for source in state.plan.mirror.values()):
+        listed = (f"{name} {version}".strip() for name, version in source["packages"].items())
+        repositories.setdefault((source["url"], source["key"]), set()).update(listed)
+    images = {state.settings.image(role) for state in states for role in CLUSTER_ROLES if state.settings.is_on(role)}
+    images |= {state.settings.image(VALIDATION) for state in states if "workload" in state.plan.checks}
+    return {
+        "repositories": [
+            {"url": url, "key": key, "packages": sorted(names)} for (url, key), names in repositories.items()
+        ],
+        "images": sorted(images),
     }
 
 
@@ -39,8 +56,9 @@ def _verdict(state: HostState, finished: bool) -> Obstacle:
         return Obstacle("check_failed", "", status="failed")
     if plan.set_aside or any(not scope.acts or step.role not in scope.selected for step in plan.steps):
         return Obstacle("not_applied", "", status="pending")
+    no_driver_wanted = state.settings.bakes_image or state.settings.removes_driver
     needs_driver = any(role in scope.roles and state.settings.is_on(role) for role in (TOOLKIT, *CLUSTER_ROLES))
-    if scope.playbook != "validate" and needs_driver and not state.driver_version and not state.settings.bakes_image:
+    if scope.playbook != "validate" and needs_driver and not state.driver_version and not no_driver_wanted:
         status = "pending" if state.settings.is_on(DRIVER) else "deferred"
         return Obstacle("no_driver", "no driver is loaded yet", "Install the driver, then run again.", status)
     if any(name not in state.proven for name in plan.checks) or (state.closed and not scope.acts):
@@ -64,7 +82,9 @@ def _host(state: HostState, verdict: Obstacle) -> Report:
         "node": state.node,
         "gpu_count": len(survey["gpus"]) if survey else None,
         "driver_version": state.driver_version,
-        "notes": plan.notes + closed,
+        "driver_pool": state.pool or None,
+        "notes": state.notes + plan.notes + closed,
+        "build_log": state.build_log,
         "plan": {
             "disruption": str(disruption_of(plan.steps)),
             "steps": [_step(step, state) for step in plan.steps],
@@ -76,7 +96,7 @@ def _host(state: HostState, verdict: Obstacle) -> Report:
 
 
 def _step(step: Step, state: HostState) -> Report:
-    details = {key: value for key, value in step.details.items() if key != "diff"}
+    details = {key: value for key, value in step.details.items() if key not in ("diff", "replaces")}
     return {
         "role": step.role,
         "action": step.action,

@@ -9,7 +9,7 @@ from .document import Report
 from .wording import some
 
 # These steps say little to a reader, so they are counted and not listed.
-MINOR_ACTIONS = ("file", "label", "objects")
+MINOR_ACTIONS = ("file", "cleanup", "label", "describe", "objects")
 
 
 def render(report: Report, path: Path) -> str:
@@ -29,7 +29,9 @@ def render(report: Report, path: Path) -> str:
 
 def _table(hosts: Report) -> list[str]:
     names_by_row: dict[tuple[str, ...], list[str]] = {}
-    checks = list(next(iter(hosts.values()))["checks"])
+    checks = [
+        name for name in next(iter(hosts.values()))["checks"] if any(h["checks"][name]["on"] for h in hosts.values())
+    ]
     for name, host in hosts.items():
         plan = host["plan"]
         row = (
@@ -57,7 +59,8 @@ def _findings(host: Report, show_steps: bool) -> Iterator[tuple[str, ...]]:
     for blocker in plan["blockers"]:
         yield _finding("blocked" if status == "blocked" else "would be blocked", blocker)
     if host["message"] and status != "blocked":
-        yield _finding(status, host)
+        headline, fix = _finding(status, host)
+        yield headline, *host["build_log"], fix
     for name, check in host["checks"].items():
         if check["status"] in ("fail", "warn") or (check["on"] and check["status"] == "skip" and check["fix"]):
             yield _finding(f"{name} {check['status']}", check)

@@ -1,7 +1,10 @@
 """Turns a value as people type it into the type that its spec declares."""
 
+import contextlib
 import re
 from typing import Any
+
+import yaml
 
 from .specs import Spec
 
@@ -19,10 +22,18 @@ def convert(value: object, spec: Spec) -> Any:
     if value is None or value == "":
         # An empty extra var hides the inventory's value, so it must not pass for the default.
         if spec["default"] in ("", [], {}):
-            return spec["default"]
+            return type(spec["default"])()
         raise BadValue(f"is empty; give it a value, or remove it to get the default ({_word(spec['default'])})")
     if spec["type"] == "raw":
         return value
+    if spec["type"] == "dict":
+        return {str(key).strip(): _text(item) for key, item in _collection(value, dict).items()}
+    if spec["type"] == "list":
+        return _list(value, spec["elements"])
+    return _single(value, spec)
+
+
+def _single(value: object, spec: Spec) -> Any:
     if isinstance(value, list | dict):
         raise BadValue(f"must be a single value, not a {'list' if isinstance(value, list) else 'mapping'}")
     if spec["type"] == "bool":
@@ -37,6 +48,29 @@ def convert(value: object, spec: Spec) -> Any:
         raise BadValue(f"was read as {value!r}, which may not be what you typed; quote it")
     text = str(value)
     return "auto" if text.lower() == "auto" == spec["default"] else text
+
+
+def _list(value: object, elements: str) -> list[Any]:
+    if elements == "str" and isinstance(value, str) and not value.startswith(("[", "- ")):
+        return value.replace(",", " ").split()
+    return [_collection(item, dict) if elements == "dict" else _text(item) for item in _collection(value, list)]
+
+
+def _collection(value: object, kind: type) -> Any:
+    """INI files, `-e` and surveys give text, even where it is YAML or JSON."""
+    with contextlib.suppress(yaml.YAMLError):
+        value = yaml.safe_load(value) if isinstance(value, str) else value
+    if not isinstance(value, kind):
+        raise BadValue(f"must be a {'list' if kind is list else 'mapping'} where it has {value!r}")
+    return value
+
+
+def _text(item: object) -> str:
+    if isinstance(item, float):
+        raise BadValue(f"holds {item!r}, which may not be what you typed; quote it")
+    if isinstance(item, list | dict):
+        raise BadValue(f"must hold single values, not {item!r}")
+    return "" if item is None else _word(item).strip()
 
 
 def _choice(value: object, choices: list[str]) -> str:

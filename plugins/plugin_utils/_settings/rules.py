@@ -1,17 +1,18 @@
 """What an argument spec cannot say: the form of a value, and how settings must fit together."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from ...module_utils._versions import numbers
-from .._cluster import taints
+from .._cluster import syntax, taints
 from .._names import CLUSTER_ROLES, DRA, VALIDATION
+from .conversion import BadValue
 
 OLDEST_TOOLKIT = "1.18.0"  # the first with nvidia-cdi-refresh.service
 
 _URL = (r"(https?://[^\s/@]+|file://)(/[^\s#]*)?", "an http, https or file URL")
-_KEY = (f"auto|{_URL[0]}", f"auto or {_URL[1]}")
+_KEY = (f"{_URL[0]}|(?!.*://).+", f"auto, a file on the controller, or {_URL[1]}")
 _PATH = (r"/[^\0\n:]*", "an absolute path")
 _REPOSITORY = (r"[A-Za-z0-9][\w.:-]*(/[a-z0-9][\w.-]*)*/?", "a registry host and path, with no scheme")
 _SECONDS = (r"[1-9]\d*", "at least 1")
@@ -27,7 +28,10 @@ FORMS = {
     ),
     "nvidia_driver_repo_url": _URL,
     "nvidia_driver_repo_key": _KEY,
+    "nvidia_driver_epel_url": (f"none|{_URL[0]}", f"none or {_URL[1]}"),
     "nvidia_driver_root": _PATH,
+    "nvidia_driver_module_options_file": (r"/etc/modprobe\.d/[\w.-]+\.conf", "a .conf file in /etc/modprobe.d"),
+    "nvidia_package_proxy": (r"https?://[\w.:\[\]-]+/?", "a URL such as http://proxy.example.com:3128"),
     "nvidia_toolkit_version": (r"auto|\d+\.\d+\.\d+", "auto or a version such as 1.20.0"),
     "nvidia_toolkit_repo_url": _URL,
     "nvidia_toolkit_repo_key": _KEY,
@@ -43,23 +47,60 @@ FORMS = {
 }
 
 
-def form_fault(name: str, value: Any) -> str:
-    if name == "nvidia_node_taint" and value:
-        return taints.fault(value)
-    if name not in FORMS or value == "":
-        return ""
-    pattern, description = FORMS[name]
+def checked(name: str, value: Any) -> Any:
+    if value != "" and (fault := _form_fault(name, value)):
+        raise BadValue(fault)
+    return value
+
+
+def _form_fault(name: str, value: Any) -> str:
+    if name in STRUCTURES:
+        return STRUCTURES[name](value)
+    pattern, description = FORMS.get(name, (r"(?s).*", ""))
     if re.fullmatch(pattern, str(value), re.ASCII):
         return ""
     if re.search(r"//[^/]*@", str(value)):
-        return "must not hold a password, which would reach logs; put that in /etc/apt/auth.conf.d on the hosts"
+        return "must not hold a password, which would reach logs; put that in the hosts' own apt or dnf settings"
     return f"must be {description}, not {value!r}"
 
 
-def combination_faults(values: Mapping[str, Any]) -> Iterator[str]:
+def _packages_fault(names: list[str]) -> str:
+    bad = [name for name in names if not re.fullmatch(r"\w[\w.+-]*", name.replace("{b}", "0"), re.ASCII)]
+    return f"must list package names with no version, not {bad[0]!r}" if bad else ""
+
+
+def _module_options_fault(options: dict[str, str]) -> str:
+    for key, value in options.items():
+        if not re.fullmatch(r'(nvidia[\w-]*\.)?\w+=([^\s"\\]+|"[^\n"\\]*")', f"{key}={value}", re.ASCII):
+            return f"must map names such as NVreg_EnableGpuFirmware to single words, not {key}: {value!r}"
+        if value in ("true", "false"):
+            return f"has {key}: {value}; the modules take 1 or 0"
+    return ""
+
+
+def _node_labels_fault(labels: dict[str, str]) -> str:
+    reserved = [key for key in labels if key.startswith("gpufleet.stack/")]
+    return f"cannot set {reserved[0]}, which the collection manages" if reserved else syntax.labels_fault(labels)
+
+
+STRUCTURES: dict[str, Callable[[Any], str]] = {
+    "nvidia_node_taint": taints.fault,
+    "nvidia_node_labels": _node_labels_fault,
+    "nvidia_driver_packages": _packages_fault,
+    "nvidia_driver_module_options": _module_options_fault,
+}
+
+
+def release_faults(values: Mapping[str, Any]) -> Iterator[str]:
     branch, version = values["nvidia_driver_branch"], values["nvidia_driver_version"]
     if "auto" not in (branch, version) and not version.startswith(f"{branch}."):
         yield f"nvidia_driver_version {version} is not of nvidia_driver_branch {branch}; set only one of them"
+
+
+def combination_faults(values: Mapping[str, Any]) -> Iterator[str]:
+    yield from release_faults(values)
+    if values["nvidia_driver_gpu_model"] != "auto" and values["nvidia_driver_activate"]:
+        yield "nvidia_driver_gpu_model is for baking an image; set nvidia_driver_activate: false with it"
     toolkit = values["nvidia_toolkit_version"]
     if toolkit != "auto" and numbers(toolkit) < numbers(OLDEST_TOOLKIT):
         yield f"nvidia_toolkit_version must be {OLDEST_TOOLKIT} or newer, not {toolkit}"

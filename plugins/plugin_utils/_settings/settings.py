@@ -1,17 +1,20 @@
 """One host's settings, converted and checked."""
 
+import base64
 import difflib
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from .._names import CLUSTER_ROLES, DRA, DRIVER, VALIDATION
-from . import rules
+from . import nvidia_role, pools, rules
 from .conversion import BadValue, convert
 from .specs import BY_ROLE, SPECS
 
 # Other roles use the prefix nvidia_ too, so only a near miss counts as a typo.
 TYPO_SIMILARITY = 0.93
+MAX_KEY_BYTES = 1 << 20
 
 # These shape objects that all nodes share, or the run as a whole.
 CLUSTER_WIDE = (
@@ -22,7 +25,8 @@ CLUSTER_WIDE = (
     "nvidia_image_registry",
     "nvidia_node_taint",
     "nvidia_driver_root",
-    *(f"{VALIDATION}_{field}" for field in ("repository", "image", "version", "timeout")),
+    "nvidia_driver_pools",
+    *(f"{VALIDATION}_{part}" for part in ("repository", "image", "version", "timeout")),
     *(name for role in CLUSTER_ROLES for name in BY_ROLE[role] if name not in (f"{role}_enabled", f"{role}_state")),
 )
 
@@ -30,6 +34,8 @@ CLUSTER_WIDE = (
 @dataclass(frozen=True)
 class Settings:
     values: dict[str, Any]
+    # By the path that a setting gives, the signing keys that are files on the controller, in base64.
+    key_files: dict[str, str] = field(default_factory=dict)
 
     def __getitem__(self, name: str) -> Any:
         return self.values[name]
@@ -39,14 +45,22 @@ class Settings:
         return self.is_on(DRIVER) and not self["nvidia_driver_activate"]
 
     @property
+    def removes_driver(self) -> bool:
+        return self.is_on(DRIVER) and self["nvidia_driver_state"] == "absent"
+
+    @property
     def in_cluster(self) -> bool:
         return self["nvidia_cluster_enabled"] and not self.bakes_image
 
     def is_on(self, role: str) -> bool:
         switch = self[f"{role}_enabled"]
         if role in CLUSTER_ROLES:
-            return self.in_cluster and bool(switch != "false" if role == DRA else switch)
-        return bool(switch) and not (role == VALIDATION and self.bakes_image)
+            return self.in_cluster and not self.removes_driver and bool(switch != "false" if role == DRA else switch)
+        return bool(switch) and not (role == VALIDATION and (self.bakes_image or self.removes_driver))
+
+    def driver_source(self, system: str) -> str:
+        from_archive = system == "ubuntu" and self.values.get(nvidia_role.UBUNTU_FROM_NVIDIA) is False
+        return "distribution" if from_archive else str(self["nvidia_driver_source"])
 
     def image(self, role: str) -> str:
         repository, version = self[f"{role}_repository"].rstrip("/"), self[f"{role}_version"]
@@ -61,17 +75,53 @@ DEFAULTS = Settings({name: spec["default"] for name, spec in SPECS.items()})
 def resolve(names: Collection[str], value_of: Callable[[str], object]) -> tuple[Settings, list[str]]:
     """Read the settings from a host's variables. A faulty one is reported, and stands at its default."""
     values = dict(DEFAULTS.values)
+    translated: dict[str, dict[str, Any]] = {}
     faults = []
-    for name in sorted(name for name in names if name.startswith("nvidia_")):
-        if name not in SPECS:
-            if meant := difflib.get_close_matches(name, SPECS, 1, TYPO_SIMILARITY):
-                faults.append(f"{name} is not a setting; did you mean {meant[0]}?")
-            continue
+    for name in sorted(name for name in names if name.startswith(("nvidia_", "old_nvidia_"))):
         try:
-            value = convert(value_of(name), SPECS[name])
-            if fault := rules.form_fault(name, value):
-                raise BadValue(fault)
-            values[name] = value
+            if name in SPECS:
+                values[name] = rules.checked(name, convert(value_of(name), SPECS[name]))
+            elif name in nvidia_role.TRANSLATIONS:
+                meant = nvidia_role.TRANSLATIONS[name](value_of(name))
+                translated[name] = {ours: rules.checked(ours, value) for ours, value in meant.items()}
+            elif ours := nvidia_role.replacement(name):
+                raise BadValue(f"belongs to the role nvidia.nvidia_driver; use {ours} instead")
+            elif close := difflib.get_close_matches(name, [*SPECS, *nvidia_role.TRANSLATIONS], 1, TYPO_SIMILARITY):
+                raise BadValue(f"is not a setting; did you mean {close[0]}?")
         except BadValue as error:
             faults.append(f"{name} {error}")
-    return Settings(values), faults + list(rules.combination_faults(values))
+    faults += _merge_translated(values, translated)
+    values["nvidia_driver_pools"], pool_faults = pools.parse(values["nvidia_driver_pools"])
+    key_files, key_faults = _read_keys([values, *(pool.values for pool in values["nvidia_driver_pools"])])
+    return Settings(values, key_files), [*faults, *pool_faults, *key_faults, *rules.combination_faults(values)]
+
+
+def _merge_translated(values: dict[str, Any], translated: dict[str, dict[str, Any]]) -> list[str]:
+    faults = []
+    for name, meant in translated.items():
+        for ours, value in meant.items():
+            default = DEFAULTS.values.get(ours)
+            if default not in (value, values.get(ours)) and values[ours] != value:
+                faults.append(f"{name} contradicts {ours}; remove one of them")
+            elif value != default:
+                values[ours] = value
+    if values.pop(nvidia_role.NO_REBOOT, False) and values["nvidia_rollout_max_disruption"] == "reboot":
+        values["nvidia_rollout_max_disruption"] = "reload"
+    return faults
+
+
+def _read_keys(layers: list[dict[str, Any]]) -> tuple[dict[str, str], list[str]]:
+    keys, faults = {}, []
+    for name, path in (item for layer in layers for item in layer.items() if item[0].endswith("_repo_key")):
+        if path == "auto" or "://" in path:
+            continue
+        try:
+            with Path(path).expanduser().open("rb") as file:
+                data = file.read(MAX_KEY_BYTES + 1)
+        except OSError as error:
+            faults.append(f"{name}: {path} on the controller: {error.strerror}. For a file on the hosts, write file://")
+            continue
+        if not 0 < len(data) <= MAX_KEY_BYTES:
+            faults.append(f"{name}: {path} is empty or over 1 MiB, so it is no signing key")
+        keys[path] = base64.b64encode(data).decode()
+    return keys, faults

@@ -1,57 +1,106 @@
-"""The controller's part in changing one host: handing its steps to the roles, closing its Node, noting a failure."""
+"""The controller's part in changing one host: closing its Node, handing its steps to the roles, noting a failure."""
+
+import contextlib
 
 from ...module_utils._driver import name_holder
 from .._cluster import closing
 from .._cluster.api import ClusterError
 from .._names import HOST_ROLES
 from .._planning import guard
-from .._planning.model import Disruption, Obstacle, disruption_of
+from .._planning.model import Disruption, Obstacle, Step, disruption_of
+from .state import HostState
 from .task import Result, Task, connect, module_failure
 
-ACTIONS = ("unload", "file", "packages", "remove", "load", "service", "runtime")
-
-
-def steps(task: Task) -> Result:
-    """By role and action, the arguments for the role's tasks."""
-    state = task.state()
-    chosen = [] if state.halt else state.plan.steps_for(state.scope)
-    if not state.scope.acts:
-        return {"changed": bool(chosen), "roles": {}}
-    roles = {
-        role: {
-            action: [step.arguments for step in chosen if (step.role, step.action) == (role, action)]
-            for action in ACTIONS
-        }
-        for role in HOST_ROLES
-    }
-    return {"roles": {role: actions for role, actions in roles.items() if any(actions.values())}}
+# In the order of the roles' tasks.
+ACTIONS = (
+    *("unload", "disable", "prepare", "file", "purge", "packages", "remove", "build", "cleanup", "finish"),
+    *("reboot", "load", "service", "runtime"),
+)
+# A failure in one of these modules leaves a version set half installed.
+INSTALLERS = ("apt", "dnf", "_build_module", "_write_files")
+RETRY = "Remove the cause and run again."
 
 
 def close(task: Task) -> Result:
+    """Returns the roles to enter."""
     state = task.state()
-    disruptive = disruption_of(state.plan.steps_for(state.scope)) >= Disruption.RELOAD
-    if state.halt or not (state.scope.acts and state.node and disruptive):
-        return {"go_ahead": True}
-    try:
-        timeout = state.settings["nvidia_rollout_drain_timeout"]
-        arrived = closing.close(connect(state.settings), state.node, timeout, task.say)
-        state.halt = guard.busy([f"pod {pod}" for pod in arrived]) if arrived else None
-    except ClusterError as error:
-        state.halt = Obstacle("close_failed", str(error).rstrip("."), "Remove the cause and run again.", "failed")
-    state.closed = state.closed or not state.halt
-    state.save()
-    return {"changed": not state.halt, "go_ahead": not state.halt}
+    chosen = [] if state.halt else state.plan.steps_for(state.scope)
+    if not state.scope.acts:
+        return {"changed": bool(chosen), "roles": []}
+    closes = bool(state.node) and disruption_of(chosen) >= Disruption.RELOAD
+    if closes:
+        _close(task, state, for_reboot=disruption_of(chosen) == Disruption.REBOOT)
+    roles = [role for role in HOST_ROLES if any(step.role == role and step.action in ACTIONS for step in chosen)]
+    return {"changed": closes and not state.halt, "roles": [] if state.halt else roles}
+
+
+def steps(task: Task) -> Result:
+    state = task.state()
+    return (
+        {}
+        if state.halt
+        else _for_role(state, [step for step in state.plan.steps if step.role == task.arguments["role"]])
+    )
 
 
 def note_failure(task: Task) -> Result:
-    state, result = task.state(), task.arguments["result"]
-    if result.get("holders"):
+    """Returns the steps of a rollback, if one is called for."""
+    state, role, result = task.state(), task.arguments["role"], task.arguments["result"]
+    cause = f"the task '{task.arguments['task']}' failed: {module_failure(result)}"
+    undo: list[Step] = []
+    if state.halt:
+        message = f"{state.halt.message}. Putting the earlier packages back failed too: {cause}"
+        state.halt = Obstacle("rollback_failed", message, "Repair the host's packages, then run again.", "failed")
+    elif result.get("holders"):
         # A job started between the survey and the unload. The driver is as it was.
         state.halt = guard.busy([name_holder(holder) for holder in result["holders"]])
     else:
-        message = f"the task '{task.arguments['task']}' failed: {module_failure(result)}"
-        state.halt = Obstacle(
-            "step_failed", message, "Remove the cause and run again; that finishes the work.", "failed"
-        )
+        if task.arguments["module"].rpartition(".")[2] in INSTALLERS:
+            undo = state.plan.rollbacks.get(role, [])
+            cause = _explain_build(task, state, role) or cause
+        fix = "Choose a driver version that supports this kernel, or the other way round." if state.build_log else RETRY
+        state.halt = Obstacle("step_failed", cause, fix, "failed")
+    state.save()
+    return _for_role(state, undo) if undo else {}
+
+
+def note_rollback(task: Task) -> Result:
+    state = task.state()
+    assert state.halt
+    state.halt = Obstacle(
+        "rolled_back", f"{state.halt.message}; the earlier packages are back", state.halt.fix, "failed"
+    )
     state.save()
     return {}
+
+
+def _close(task: Task, state: HostState, *, for_reboot: bool) -> None:
+    try:
+        timeout = state.settings["nvidia_rollout_drain_timeout"]
+        arrived = closing.close(connect(state.settings), state.node, timeout, task.say, for_reboot=for_reboot)
+        state.halt = guard.busy([f"pod {pod}" for pod in arrived]) if arrived else None
+    except ClusterError as error:
+        state.halt = Obstacle("close_failed", str(error).rstrip("."), RETRY, "failed")
+    state.closed = state.closed or not state.halt
+    state.save()
+
+
+def _for_role(state: HostState, chosen: list[Step]) -> Result:
+    """By action, the arguments for the role's tasks."""
+    assert state.survey
+    actions = {action: [step.arguments for step in chosen if step.action == action] for action in ACTIONS}
+    context = {
+        "manager": state.survey["os"]["package_manager"],
+        "lock_timeout": state.settings["nvidia_package_lock_timeout"],
+    }
+    return {"steps": actions | context}
+
+
+def _explain_build(task: Task, state: HostState, role: str) -> str:
+    """The log must be read now: the rollback deletes it."""
+    for step in (step for step in state.plan.steps if (step.role, step.action) == (role, "build")):
+        with contextlib.suppress(Obstacle):
+            version = step.arguments["version"]
+            state.build_log = task.run_module("_build_module", {"version": version}).get("build_errors", [])
+            return f"DKMS could not build the driver {version}" if state.build_log else ""
+    return ""

@@ -1,20 +1,18 @@
-"""Reads the cluster, plans every host, and applies the cluster's objects."""
-
-from collections import Counter
+"""Plans every host, and applies the cluster's objects."""
 
 from ...module_utils import _proof
 from .. import _names
-from .._cluster import manifests, objects, reading
-from .._cluster.api import Api, ClusterError
+from .._cluster import manifests, objects
+from .._cluster.api import ClusterError
 from .._cluster.model import Cluster, Node
 from .._planning import host as planning
 from .._planning import pods
-from .._planning.matching import NodeIndex
-from .._planning.model import Host, Obstacle, Step
-from .._report.wording import some
+from .._planning.changes import diff
+from .._planning.model import Obstacle, Step
 from .._settings.settings import Settings
 from . import report
 from . import state as store
+from .place import CLUSTER
 from .state import HostState
 from .task import Result, RunStopped, Task, connect
 
@@ -27,14 +25,12 @@ def run(task: Task) -> Result:
     members = [state for state in surveyed if state.settings.in_cluster]
     changes: dict[str, list[objects.Difference]] = {}
     try:
-        api = connect(members[0].settings) if members else None
-        cluster = reading.cluster(api) if api else Cluster()
-        _match_nodes(members, cluster)
+        cluster: Cluster = store.read(CLUSTER)
         template = _plugin_template(members[0].settings) if members else ""
         for state in surveyed:
             _plan_host(state, cluster, template)
-        if api and states[0].scope.playbook != "validate":
-            changes = _plan_objects(api, [state for state in members if not state.halt], cluster)
+        if states[0].scope.playbook != "validate":
+            changes = _plan_objects([state for state in members if not state.halt], cluster)
     except objects.ForeignObject as error:
         raise RunStopped("foreign_object", f"{error} Nothing was changed.") from None
     except ClusterError as error:
@@ -47,21 +43,21 @@ def run(task: Task) -> Result:
     scope = states[0].scope
     going = [state for state in states if not state.halt]
     with_steps = [state for state in going if any(map(is_host_step, state.plan.steps_for(scope)))]
-    result: Result = {"hosts_with_steps": [state.name for state in with_steps] if scope.playbook == "site" else []}
     if task.diff and not scope.acts:
-        steps = [(state.name, step) for state in going for step in state.plan.steps_for(scope)]
-        result["diff"] = [{"prepared": f"{name}:\n{s.details['diff']}\n"} for name, s in steps if "diff" in s.details]
-    return result
+        for state in going:
+            diffs = [step.details["diff"] for step in state.plan.steps_for(scope) if "diff" in step.details]
+            task.say("\n".join([f"{state.name}:", *diffs]) if diffs else f"{state.name}: no file changes")
+    return {"hosts_with_steps": [state.name for state in with_steps] if scope.playbook == "site" else []}
 
 
 def is_host_step(step: Step) -> bool:
     """Labels and objects are applied for all hosts at once."""
-    return step.action not in ("label", OBJECTS)
+    return step.action not in ("label", "describe", OBJECTS)
 
 
 def apply_objects(task: Task) -> Result:
     members = [state for state in task.states() if state.node and not state.halt]
-    if not members or members[0].scope.playbook != "site":
+    if not members:
         return {}
     scope = members[0].scope
     by_role: dict[str, list[objects.Difference]] = store.read(OBJECTS)
@@ -76,7 +72,10 @@ def apply_objects(task: Task) -> Result:
                     "objects_failed", str(error).rstrip("."), "Remove the cause and run again.", "failed"
                 )
                 state.save()
-    return {"changed": bool(changes), "diff": [change.as_diff() for change in changes if task.diff]}
+    for change in changes if task.diff else ():
+        sides = change.as_diff()
+        task.say(diff(str(change), sides["before"], sides["after"], context=3))
+    return {"changed": bool(changes) and scope.playbook == "site"}
 
 
 def node_proof(state: HostState, node: Node) -> _proof.Proof:
@@ -84,45 +83,28 @@ def node_proof(state: HostState, node: Node) -> _proof.Proof:
     return _proof.parse(node.annotations.get(_names.PROOF_ANNOTATION, ""), stack)
 
 
-def _match_nodes(members: list[HostState], cluster: Cluster) -> None:
-    index = NodeIndex(cluster.nodes.values())
-    for state in members:
-        assert state.survey
-        try:
-            state.node = index.match(state.name, state.survey, state.settings["nvidia_node_name"]).name
-        except Obstacle as obstacle:
-            state.halt = obstacle
-    uses = Counter(state.node for state in members)
-    for state in (state for state in members if state.node and uses[state.node] > 1):
-        twins = some([other.name for other in members if other.node == state.node])
-        fix = "List each machine once, and give cloned machines their own machine ID or nvidia_node_name."
-        state.halt = Obstacle("node_ambiguous", f"{twins} all match the Node {state.node}", fix)
-
-
 def _plugin_template(settings: Settings) -> str:
     return manifests.template_digest(manifests.render(settings, manifests.Layout([_names.DRA], {}, False))[_names.DRA])
 
 
 def _plan_host(state: HostState, cluster: Cluster, template: str) -> None:
-    if state.halt or not state.survey:
-        return
+    assert state.survey
     node = cluster.nodes.get(state.node)
-    state.plan = planning.plan(
-        Host(state.name, state.scope, state.settings, state.survey, state.offers, node, cluster), template
-    )
+    state.plan = planning.plan(state.as_host(cluster), template)
     state.halt = next(iter(state.plan.obstacles), None)
     state.stack = state.survey["proof"]["stack"]
     state.proven = state.survey["proof"]["checks"] | (node_proof(state, node)["checks"] if node else {})
     state.closed = bool(node and node.closure)
 
 
-def _plan_objects(api: Api, members: list[HostState], cluster: Cluster) -> dict[str, list[objects.Difference]]:
+def _plan_objects(members: list[HostState], cluster: Cluster) -> dict[str, list[objects.Difference]]:
     if not members:
         return {}
     layout = pods.layout(
         members[0].scope.roles, [(state.settings, cluster.nodes[state.node]) for state in members], cluster
     )
     rendered = manifests.render(members[0].settings, layout)
+    api = connect(members[0].settings)
     changes = {role: objects.differences(api, items) for role, items in rendered.items()}
     for role in layout.roles:
         if titles := [str(change) for change in changes["_common"] + changes[role]]:

@@ -20,8 +20,8 @@ NodeChange = Callable[[HostState, Node], nodes.Change]
 
 def on_host(task: Task) -> Result:
     state = task.state()
-    # A Node that we closed and then found busy is unchanged, and must not stay closed until the job ends.
-    turned_back = state.closed and state.halt and state.halt.status == "deferred"
+    # A Node that we closed and then left, or put back, as it was must not stay closed.
+    turned_back = state.closed and state.halt and state.halt.reason in ("busy", "rolled_back")
     if not state.scope.acts or not state.survey or (state.halt and not turned_back):
         return {}
     if not state.halt:
@@ -92,15 +92,24 @@ def _may_reuse(state: HostState) -> bool:
     return state.scope.playbook == "site" and not changed and not state.closed
 
 
+def _about_now(results: dict[str, _checks.Result]) -> dict[str, _checks.Result]:
+    """A node that would not survive a reboot still works today."""
+    return {name: result for name, result in results.items() if name != "next_boot"}
+
+
 def _host_works(state: HostState) -> bool:
-    return bool(state.driver_version) and not _checks.summarize_failures(state.checks)
+    return bool(state.driver_version) and not _checks.summarize_failures(_about_now(state.checks))
 
 
 def _labels(state: HostState, node: Node) -> nodes.Change:
-    if state.scope.playbook != "site" or not _host_works(state):
+    if state.scope.playbook != "site":
         return nodes.Change()
-    new = [step.arguments for step in state.plan.steps_for(state.scope) if step.action == "label" and not state.halt]
-    return nodes.Change(labels=closing.labels_to_restore(node) | dict.fromkeys(new, "true"))
+    steps = [] if state.halt else state.plan.steps_for(state.scope)
+    change = nodes.describing(node, next((step.arguments for step in steps if step.action == "describe"), {}))
+    if _host_works(state):
+        new = dict.fromkeys((step.arguments for step in steps if step.action == "label"), "true")
+        change.labels = {**change.labels, **closing.labels_to_restore(node), **new}
+    return change
 
 
 def _target(state: HostState, node: Node) -> Target:
@@ -135,8 +144,14 @@ def _opening(state: HostState, node: Node) -> nodes.Change:
     unproven = {name for name in plan.checks if name not in state.proven}
     if state.halt:
         # It was turned back unchanged. What its job keeps from running was not proven before either.
-        unproven = {name for name in unproven if state.checks[name]["status"] == "fail"}
-    if unproven or not _host_works(state) or (node.closure and scope.playbook != "site"):
+        unproven = {name for name in unproven - {"next_boot"} if state.checks[name]["status"] == "fail"}
+    if node.closure and scope.playbook != "site":
+        return nodes.Change()
+    if not state.driver_version and (
+        state.settings.removes_driver or (state.halt and not closing.labels_to_restore(node))
+    ):
+        return closing.reopening(node)  # it has no GPU to offer, and is fit for other pods
+    if unproven or not _host_works(state):
         return nodes.Change()
     change = closing.reopening(node)
     whole = _names.VALIDATION in scope.selected and plan.steps == plan.steps_for(scope) and not plan.set_aside

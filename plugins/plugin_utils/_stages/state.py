@@ -13,9 +13,10 @@ from typing import Any
 from ansible import constants
 
 from ...module_utils._checks import Result
-from ...module_utils._resolution import Offer
+from ...module_utils._resolution import Offer, Request
 from ...module_utils._survey import Survey
-from .._planning.model import Obstacle, Plan, Scope
+from .._cluster.model import Cluster
+from .._planning.model import Host, Obstacle, Plan, Scope
 from .._settings.settings import Settings
 
 
@@ -26,6 +27,9 @@ class HostState:
     settings: Settings
     setting_faults: list[str] = field(default_factory=list)
     survey: Survey | None = None
+    pool: str | None = None
+    notes: list[str] = field(default_factory=list)
+    requests: dict[str, Request] = field(default_factory=dict)
     offers: dict[str, Offer | Obstacle] = field(default_factory=dict)
     node: str = ""
     # Whether we have the Node closed.
@@ -33,6 +37,7 @@ class HostState:
     plan: Plan = field(default_factory=Plan)
     # Why the host went no further.
     halt: Obstacle | None = None
+    build_log: list[str] = field(default_factory=list)
     # Whether it has come through its steps to the checks.
     reached_checks: bool = False
     # The loaded version, as last seen; expected, where no check has looked since the steps.
@@ -42,6 +47,11 @@ class HostState:
     # The checks that have passed on this boot and stack, in this run or earlier, and that stack's digest.
     proven: dict[str, str] = field(default_factory=dict)
     stack: str = ""
+
+    def as_host(self, cluster: Cluster) -> Host:
+        assert self.survey
+        node = cluster.nodes.get(self.node)
+        return Host(self.name, self.scope, self.settings, self.survey, self.offers, node, cluster, self.pool)
 
     def save(self) -> None:
         write(_host_key(self.name), self)

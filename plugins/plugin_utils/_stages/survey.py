@@ -1,16 +1,27 @@
-"""Surveys a host. Only one that lacks packages costs a second module call."""
+"""The read-only module calls: the survey and, only for a host that lacks packages, their resolution."""
 
+from collections.abc import Callable
+
+from .._cluster.model import Cluster
 from .._names import TOOLKIT
 from .._planning import host as planning
-from .._planning.model import Host, Obstacle
+from .._planning.model import Obstacle
 from .state import HostState
 from .task import Result, Task, module_failure
 
 
 def run(task: Task) -> Result:
+    return _on_host(task, _survey)
+
+
+def resolve(task: Task) -> Result:
+    return _on_host(task, _resolve)
+
+
+def _on_host(task: Task, job: Callable[[Task, HostState], None]) -> Result:
     state = task.state()
     try:
-        _survey(task, state)
+        job(task, state)
     except Obstacle as obstacle:
         state.halt = obstacle
     state.save()
@@ -22,11 +33,14 @@ def _survey(task: Task, state: HostState) -> None:
     arguments = {"driver_root": settings["nvidia_driver_root"], "include_runtime_config": settings.is_on(TOOLKIT)}
     state.survey = survey = _call(task, "gpu_facts", arguments)["ansible_facts"]["gpufleet"]
     state.driver_version = survey["driver"]["loaded_version"]
-    host = Host(state.name, state.scope, settings, survey)
-    planning.admit(host)
-    if requests := planning.package_requests(host):
-        answer = _call(task, "_resolve_packages", {"requests": requests})
-        state.offers = answer["offers"] | {role: Obstacle(**refusal) for role, refusal in answer["refusals"].items()}
+    planning.admit(state.as_host(Cluster()))
+
+
+def _resolve(task: Task, state: HostState) -> None:
+    assert state.survey
+    arguments = {"manager": state.survey["os"]["package_manager"], "requests": state.requests}
+    answer = _call(task, "_resolve_packages", arguments)
+    state.offers = answer["offers"] | {role: Obstacle(**refusal) for role, refusal in answer["refusals"].items()}
 
 
 def _call(task: Task, module: str, arguments: Result) -> Result:

@@ -1,5 +1,6 @@
 """What a stage gets from the action plugin that runs it."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -48,6 +49,10 @@ def module_failure(result: Result) -> str:
     """The cause in a failed task's result, short enough for the summary."""
     failed_item = next((item for item in result.get("results", []) if item.get("failed")), None)
     result = failed_item or result
-    lines = f"{result.get('msg', '')}\n{result.get('module_stderr', '')}".splitlines()
-    text = " ".join(line.strip() for line in lines if line.strip())
+    # apt's message is mostly its command line; the cause is in its output.
+    message = re.sub(r"'/usr/bin/apt-get .*?' failed: ", "", result.get("msg", ""), flags=re.S)
+    causes = re.findall(r"^.*\n?dpkg: error processing .*\n.*", result.get("stdout", ""), re.M)[:1]
+    stderr = result.get("stderr", "") if "cmd" in result else result.get("module_stderr", "")
+    parts = [message, *causes, *result.get("failures", []), stderr]
+    text = " ".join(" ".join(parts).split())
     return text if len(text) <= 600 else f"{text[:100]} ... {text[-480:]}"

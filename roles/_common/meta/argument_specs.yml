@@ -34,6 +34,14 @@ argument_specs:
         description: A registry, with an optional path, that takes the place of the registry host in every image.
         type: str
         default: ""
+      nvidia_package_proxy:
+        description: An HTTP proxy for the package sources that we add. The host's own apt and dnf settings apply too.
+        type: str
+        default: ""
+      nvidia_package_lock_timeout:
+        description: Seconds to wait while another program has the package manager.
+        type: int
+        default: 600
       nvidia_node_name:
         description: The host's Node. If empty, it is found by system UUID, machine ID or name.
         type: str
@@ -42,6 +50,10 @@ argument_specs:
         description: The host fails with fewer GPUs than this. With 0, with fewer than were last proven.
         type: int
         default: 0
+      nvidia_node_labels:
+        description: Labels to put on the Node. Driver pools match them, also with no cluster.
+        type: dict
+        default: {}
       nvidia_node_taint:
         description: The gate taint. It is lifted on proof, or on convergence where validation is off.
         type: str
@@ -49,7 +61,8 @@ argument_specs:
       nvidia_rollout_max_disruption:
         description: >-
           The most that a run may disturb. C(restart) is of the container runtime, and containers keep running.
-          C(reload) is of the driver or the DRA plugin, and happens only on a node with no GPU workload.
+          C(reload) is of the driver or the DRA plugin, and waits for a node with no GPU workload. C(reboot) waits for
+          one with no workload at all.
         type: str
         choices: [none, restart, reload, reboot]
         default: reload

@@ -13,6 +13,18 @@
     name: survey
   no_log: true  # the runtime's configuration may hold passwords
 
+- name: Find each host's Node and driver pool
+  gpufleet.stack._stage:
+    name: place
+    inventory_hosts: "{{ query('inventory_hostnames', nvidia_hosts) }}"
+  run_once: true
+  register: _nvidia_placed
+
+- name: Resolve the packages that the host lacks
+  gpufleet.stack._stage:
+    name: resolve
+  when: inventory_hostname in _nvidia_placed.hosts_with_requests
+
 - name: Plan
   gpufleet.stack._stage:
     name: plan

@@ -11,9 +11,11 @@ argument_specs:
         type: bool
         default: true
       nvidia_driver_state:
-        description: C(latest) follows the newest version of the branch, and asks the repository on every run.
+        description: >-
+          C(latest) follows the newest version of the branch, and asks the repository on every run. C(absent) removes
+          a driver that we installed or adopted, and takes our pods off the Node.
         type: str
-        choices: [present, latest]
+        choices: [present, latest, absent]
         default: present
       nvidia_driver_branch:
         description: The branch, such as 580. C(auto) keeps the installed one; a fresh host gets 580.
@@ -30,26 +32,85 @@ argument_specs:
         type: str
         choices: [auto, open, proprietary]
         default: auto
+      nvidia_driver_pools:
+        description: >-
+          Drivers for groups of nodes. Each pool has a C(name), a C(node_selector) or C(default), and any of this
+          role's variables without the prefix C(nvidia_driver_), which win over the host's.
+        type: list
+        elements: dict
+        default: []
       nvidia_driver_source:
         description: Where the packages come from.
         type: str
         choices: [nvidia, distribution]
         default: nvidia
+      nvidia_driver_prebuilt:
+        description: >-
+          Take Canonical's signed modules in place of DKMS; only with C(distribution) on Ubuntu. C(auto) does so where
+          Secure Boot would reject a DKMS build.
+        type: str
+        choices: [auto, "true", "false"]
+        default: auto
+      nvidia_driver_packages:
+        description: The packages of the version set, in place of the built-in list. C({b}) stands for the branch.
+        type: list
+        elements: str
+        default: []
+      nvidia_driver_repo_enabled:
+        description: Whether package sources are added. If false, the host's own must have the driver.
+        type: bool
+        default: true
       nvidia_driver_repo_url:
         description: NVIDIA's repository or a mirror. C($distro) and C($arch) stand for NVIDIA's directory names.
         type: str
         default: https://developer.download.nvidia.com/compute/cuda/repos/$distro/$arch
       nvidia_driver_repo_key:
         description: >-
-          The URL of the key that signs it. C(auto) takes NVIDIA's key from the repository and checks its fingerprint.
+          The key that signs it, as a URL or a file on the controller. C(auto) takes NVIDIA's key from the repository
+          and checks its fingerprint.
         type: str
         default: auto
+      nvidia_driver_epel_url:
+        description: >-
+          EPEL or a mirror, from which RHEL, Rocky and Alma get C(dkms) and nothing else. Not used if the host has
+          EPEL or C(dkms) already, or with C(none).
+        type: str
+        default: https://dl.fedoraproject.org/pub/epel
+      nvidia_driver_fabric_manager_enabled:
+        description: Install and run Fabric Manager. C(auto) does so on NVSwitch and NVLink 5 boards.
+        type: str
+        choices: [auto, "true", "false"]
+        default: auto
+      nvidia_driver_imex_enabled:
+        description: Install IMEX. C(auto) does so on GB200 and GB300, and on switch boards with DRA compute domains.
+        type: str
+        choices: [auto, "true", "false"]
+        default: auto
+      nvidia_driver_persistence_enabled:
+        description: Run nvidia-persistenced, with persistence mode on. If false, it is stopped and disabled.
+        type: bool
+        default: true
+      nvidia_driver_peermem_enabled:
+        description: Load nvidia-peermem. MLNX_OFED or DOCA must be installed before the driver.
+        type: bool
+        default: false
+      nvidia_driver_module_options:
+        description: >-
+          Options of the nvidia module, by name, or of another as in C(nvidia_uvm.uvm_disable_hmm). A change needs a
+          reload.
+        type: dict
+        default: {}
+      nvidia_driver_module_options_file:
+        description: Where the module options are written.
+        type: path
+        default: /etc/modprobe.d/gpufleet-nvidia.conf
       nvidia_driver_root:
         description: Where someone else's driver is installed, if not at the root.
         type: path
         default: /
       nvidia_driver_adopt:
-        description: Take over a packaged driver that we did not install.
+        description: >-
+          Take over a driver that we did not install. Packages stay as they are; a runfile install is replaced.
         type: bool
         default: false
       nvidia_driver_activate:
@@ -58,3 +119,30 @@ argument_specs:
           an image.
         type: bool
         default: true
+      nvidia_driver_gpu_model:
+        description: The GPU that an image is baked for, where the builder has none or another.
+        type: str
+        choices:
+          - auto
+          - p40
+          - v100-16gb
+          - v100
+          - t4
+          - a100-40gb
+          - a100
+          - a100-pcie
+          - a10
+          - a10g
+          - h100
+          - h100-pcie
+          - h200
+          - gh200
+          - gh200-144gb
+          - l40s
+          - l4
+          - b200
+          - gb200
+          - rtx-pro-6000
+          - b300
+          - gb300
+        default: auto

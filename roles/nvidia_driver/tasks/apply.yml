@@ -10,9 +10,27 @@
     name: gpufleet.stack._common
     tasks_from: install.yml
 
+- name: Make sure that each kernel has its module
+  gpufleet.stack._build_module:
+    version: "{{ _nvidia_steps.build[0].version }}"
+    kernels: "{{ _nvidia_steps.build[0].kernels }}"
+  when: _nvidia_steps.build | length > 0
+
+- name: Rebuild the initramfs
+  ansible.builtin.command:
+    argv: "{{ _nvidia_steps.finish | first }}"
+  when: _nvidia_steps.finish | length > 0
+  changed_when: true
+
+- name: Reboot
+  ansible.builtin.reboot:
+    reboot_timeout: 1800  # GPU servers take long over their self-test
+  when: _nvidia_steps.reboot | length > 0
+
 - name: Load the driver
   gpufleet.stack.driver_module:
     state: loaded
+    modules: "{{ _nvidia_steps.load | first }}"
   when: _nvidia_steps.load | length > 0
 
 - name: Start the driver's services

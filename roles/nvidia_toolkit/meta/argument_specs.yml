@@ -25,8 +25,8 @@ argument_specs:
         default: https://nvidia.github.io/libnvidia-container/stable/$format/$arch
       nvidia_toolkit_repo_key:
         description: >-
-          The URL of the key that signs it. C(auto) takes NVIDIA's C(gpgkey), three directories up, and checks its
-          fingerprint.
+          The key that signs it, as a URL or a file on the controller. C(auto) takes NVIDIA's C(gpgkey), three
+          directories up, and checks its fingerprint.
         type: str
         default: auto
       nvidia_toolkit_adopt:

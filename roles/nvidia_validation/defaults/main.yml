@@ -3,7 +3,9 @@
 nvidia_validation_enabled: true
 nvidia_validation_driver_enabled: auto
 nvidia_validation_health_enabled: auto
+nvidia_validation_fabric_enabled: auto
 nvidia_validation_cuda_enabled: auto
+nvidia_validation_next_boot_enabled: auto
 nvidia_validation_toolkit_enabled: auto
 nvidia_validation_dra_enabled: auto
 nvidia_validation_workload_enabled: auto

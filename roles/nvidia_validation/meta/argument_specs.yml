@@ -20,8 +20,18 @@ argument_specs:
         type: str
         choices: [auto, "true", "false"]
         default: auto
+      nvidia_validation_fabric_enabled:
+        description: The C(fabric) check. C(auto) runs it if the host has an NVLink fabric.
+        type: str
+        choices: [auto, "true", "false"]
+        default: auto
       nvidia_validation_cuda_enabled:
         description: The C(cuda) check. C(auto) runs it always.
+        type: str
+        choices: [auto, "true", "false"]
+        default: auto
+      nvidia_validation_next_boot_enabled:
+        description: The C(next_boot) check. C(auto) runs it if the driver is installed on the host.
         type: str
         choices: [auto, "true", "false"]
         default: auto
@@ -50,7 +60,7 @@ argument_specs:
         type: int
         default: 600
       nvidia_validation_command_timeout:
-        description: Seconds that C(nvidia-smi), and the CUDA kernel on each GPU, may take.
+        description: Seconds that C(nvidia-smi), the CUDA kernel on each GPU, and fabric registration may each take.
         type: int
         default: 60
       nvidia_validation_repository:

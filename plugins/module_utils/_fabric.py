@@ -1,0 +1,46 @@
+"""The fabric check: the GPUs have joined their NVLink fabric, without which CUDA does not start."""
+
+from __future__ import annotations
+
+import re
+
+from . import _checks, _driver, _smi, _systemd
+from ._process import run
+
+SERVICE = "nvidia-fabricmanager.service"
+INSTALL = "Run site with nvidia_driver on, which installs and starts Fabric Manager at the driver's version."
+READ_LOG = "Read /var/log/fabricmanager.log. On NVLink 5 boards, check that nvlsm is installed and ib_umad is loaded."
+
+
+def check_manager(driver_root: str, timeout: int) -> _checks.Result | None:
+    """A failure, if the host's Fabric Manager cannot do its job."""
+    program = _driver.find_program("nv-fabricmanager", driver_root)
+    if not program:
+        return _checks.failed("the host has NVSwitches, but no Fabric Manager", INSTALL)
+    version = re.search(r"\d+(\.\d+)+", run([program, "--version"], timeout).stdout)
+    if not version or version.group() != _driver.loaded_version():
+        has = version.group() if version else "of an unknown version"
+        return _checks.failed(f"Fabric Manager is {has}, and the driver {_driver.loaded_version()}", INSTALL)
+    unit = _systemd.units([SERVICE]).get(SERVICE)
+    return _checks.failed(f"{SERVICE} is not running", f"Start it. {READ_LOG}") if unit and not unit["active"] else None
+
+
+def is_registering(gpus: list[_smi.Gpu]) -> bool:
+    return any(gpu.text("fabric/state") in ("Not Started", "In Progress") for gpu in gpus)
+
+
+def check_registration(gpus: list[_smi.Gpu]) -> _checks.Result:
+    # Before Hopper, GPUs do not register and report N/A.
+    registering = [gpu for gpu in gpus if gpu.text("fabric/state") != "N/A"]
+    faults: dict[str, list[str]] = {}
+    for gpu in registering:
+        state, status = gpu.text("fabric/state") or "not reported", gpu.text("fabric/status") or "not reported"
+        if (state, status) != ("Completed", "Success"):
+            faults.setdefault(f"fabric state {state}, status {status}", []).append(str(gpu.number))
+        elif gpu.text("fabric/health/summary") == "Unhealthy":
+            faults.setdefault("the fabric is unhealthy", []).append(str(gpu.number))
+    if faults:
+        return _checks.failed(
+            "; ".join(f"GPU {', '.join(which)}: {fault}" for fault, which in faults.items()), READ_LOG
+        )
+    return _checks.passed(f"{len(registering)} GPU(s) have registered" if registering else "no GPU needs to register")

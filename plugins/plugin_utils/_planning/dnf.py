@@ -1,0 +1,69 @@
+"""The files that tell dnf where packages come from, and which versions to keep."""
+
+import re
+
+from ...module_utils._dnf import MODULE_STATE, VERSION_LOCKS
+from ...module_utils._resolution import Repository
+from ...module_utils._survey import Survey
+from .._names import DRIVER
+from .changes import HEADER, Files, file_stem
+
+FORMAT = "rpm"
+# What must be installed for the lock to hold. A module stream holds only the branch.
+LOCK_PACKAGES = ["python3-dnf-plugin-versionlock"]
+
+
+def spec(name: str, version: str) -> str:
+    return f"{name}-{version}"
+
+
+def key_path(role: str) -> str:
+    return f"/etc/pki/rpm-gpg/{file_stem(role)}.asc"
+
+
+def repository_source(survey: Survey, role: str, repository: Repository) -> dict[str, str]:
+    path = f"/etc/yum.repos.d/{file_stem(role)}.repo"
+    if any(source["url"] == repository["url"] and source["file"] != path for source in survey["package_sources"]):
+        return {}
+    signed = repository["signs_metadata"]
+    fields = {"gpgkey": f"file://{repository['key_path']}", "gpgcheck": int(not signed), "repo_gpgcheck": int(signed)}
+    return {path: _repository(file_stem(role), repository["url"], repository["proxy"], **fields)}
+
+
+def epel_source(survey: Survey, base_url: str, proxy: str) -> dict[str, str]:
+    """EPEL, for dkms and nothing else, unless the host gets that in another way."""
+    name = f"{file_stem(DRIVER)}-dkms"
+    path = f"/etc/yum.repos.d/{name}.repo"
+    provided = "dkms" in survey["packages"] or any("epel" in source["suite"] for source in survey["package_sources"])
+    if base_url == "none" or (provided and path not in survey["files"]):
+        return {}
+    base_url, major = base_url.rstrip("/"), survey["os"]["version"].partition(".")[0]
+    key = f"{base_url}/RPM-GPG-KEY-EPEL-{major}"
+    return {
+        path: _repository(
+            name, f"{base_url}/{major}/Everything/$basearch", proxy, gpgkey=key, gpgcheck=1, includepkgs="dkms"
+        )
+    }
+
+
+def lock(survey: Survey, role: str, packages: dict[str, str], stream: str) -> Files:
+    """The list of locks is shared, so each role keeps a marked block in it."""
+    begin, end = f"# {file_stem(role)}: begin\n", f"# {file_stem(role)}: end\n"
+    block = begin + "".join(f"{spec(*item)}.*\n" for item in sorted(packages.items())) + end if packages else ""
+    text = survey["files"].get(VERSION_LOCKS, "")
+    edited, found = re.subn(f"{re.escape(begin)}.*?{re.escape(end)}", lambda _: block, text, flags=re.S)
+    if not found and block:
+        edited = text + "\n" * bool(text and not text.endswith("\n")) + block
+    files: Files = {VERSION_LOCKS: edited} if edited != text or text else {}
+    # dnf rewrites this file in a layout of its own, so it is compared by its stream.
+    enabled = re.search(r"^stream *= *(\S+)(?=[\s\S]*^state *= *enabled)", survey["files"].get(MODULE_STATE, ""), re.M)
+    if stream and (not enabled or enabled[1] != stream):
+        files[MODULE_STATE] = f"[nvidia-driver]\nname=nvidia-driver\nstream={stream}\nprofiles=\nstate=enabled\n"
+    if role == DRIVER and not packages:
+        files[MODULE_STATE] = None
+    return files
+
+
+def _repository(name: str, url: str, proxy: str, **fields: object) -> str:
+    fields = {"name": name, "baseurl": url, "enabled": 1, **fields, **({"proxy": proxy} if proxy else {})}
+    return f"{HEADER}[{name}]\n" + "".join(f"{key}={value}\n" for key, value in fields.items())

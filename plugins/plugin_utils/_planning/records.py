@@ -1,0 +1,62 @@
+"""The record on a host that says a component is ours, and exactly which packages it consists of."""
+
+import json
+from dataclasses import asdict, dataclass, field
+
+from ...module_utils._files import STATE_DIRECTORY
+from ...module_utils._packages import matches
+from ...module_utils._versions import upstream
+from .model import Host, Obstacle
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Record:
+    version: str
+    # The settings other than the version that decide which packages are installed.
+    choices: dict[str, str]
+    # The repository and key that the packages came from; empty for an adopted set.
+    origin: list[str]
+    # The locked set.
+    packages: dict[str, str]
+    # What we installed along with it and remove with it, though it has versions of its own.
+    companions: list[str] = field(default_factory=list)
+    stream: str = ""
+
+    def serialize(self) -> str:
+        return json.dumps({"format": FORMAT, **asdict(self)}, indent=2, sort_keys=True) + "\n"
+
+
+def path(role: str) -> str:
+    return f"{STATE_DIRECTORY}/{role}.json"
+
+
+def stored(host: Host, role: str) -> Record | None:
+    text = host.survey["files"].get(path(role))
+    if text is None:
+        return None
+    try:
+        fields = json.loads(text)
+        if fields.pop("format") == FORMAT:
+            return Record(**fields)
+    except (ValueError, KeyError, TypeError, AttributeError):
+        pass
+    fix = f"Use the newest release of the collection. If the file is damaged, delete it and set {role}_adopt: true."
+    raise Obstacle("bad_record", f"{path(role)} is damaged, or from a newer release", fix)
+
+
+def current(host: Host, role: str, found: str, family: list[str], choices: dict[str, str]) -> Record | None:
+    """Our record or, with consent, that of the version `found` on the host."""
+    if (record := stored(host, role)) or not found:
+        return record
+    require_consent(host, role, f"the {role.removeprefix('nvidia_')} {found}")
+    installed = host.survey["packages"].items()
+    members = {name: version for name, version in installed if matches(name, family) and upstream(version) == found}
+    return Record(found, choices, [], members)
+
+
+def require_consent(host: Host, role: str, what: str, consequence: str = "manage it from now on") -> None:
+    if not host.settings[f"{role}_adopt"]:
+        fix = f"Set {role}_adopt: true to {consequence}, or {role}_enabled: false to leave it alone."
+        raise Obstacle("not_ours", f"this host has {what}, which we did not install", fix)

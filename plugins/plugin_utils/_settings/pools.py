@@ -1,0 +1,84 @@
+"""Reads and checks nvidia_driver_pools."""
+
+import difflib
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from .._cluster import syntax
+from .._names import DRIVER, POOL_LABEL
+from . import rules
+from .conversion import BadValue, convert
+from .specs import BY_ROLE, Spec
+
+# A pool may set any of the driver's settings but these.
+FIELDS = {
+    name.removeprefix(f"{DRIVER}_"): spec
+    for name, spec in BY_ROLE[DRIVER].items()
+    if name.removeprefix(f"{DRIVER}_") not in ("enabled", "pools", "root", "activate", "gpu_model")
+}
+OWN_FIELDS: dict[str, Spec] = {
+    "name": {"type": "str", "default": ""},
+    "default": {"type": "bool", "default": False},
+    "node_selector": {"type": "dict", "default": {}},
+}
+# The pool decides these labels, so selecting on them would go round in circles.
+CIRCULAR = re.compile(rf"{re.escape(POOL_LABEL)}|nvidia\.com/(gpu-operator\.driver\.owner|cuda\.(driver|runtime).*)")
+
+
+@dataclass(frozen=True)
+class Pool:
+    name: str
+    default: bool
+    node_selector: dict[str, str]
+    # By full name, the settings that it overrides.
+    values: dict[str, Any]
+
+    def applied_to(self, values: dict[str, Any]) -> dict[str, Any]:
+        # A pool's branch also overrides the host's version, and the other way round.
+        release = (f"{DRIVER}_branch", f"{DRIVER}_version")
+        reset = dict.fromkeys(release, "auto") if any(name in self.values for name in release) else {}
+        return values | reset | self.values
+
+
+def parse(entries: list[dict[str, Any]]) -> tuple[list[Pool], list[str]]:
+    pools, faults = [], []
+    for number, entry in enumerate(entries, 1):
+        fields = {key: spec["default"] for key, spec in OWN_FIELDS.items()}
+        found = list(_convert(entry, fields))
+        own = [fields.pop(key) for key in OWN_FIELDS]
+        pool = Pool(own[0], own[1], own[2], {f"{DRIVER}_{key}": value for key, value in fields.items()})
+        faults += [f"nvidia_driver_pools, pool {pool.name or number}: {fault}" for fault in (*found, *_faults(pool))]
+        pools.append(pool)
+    defaults = sorted(pool.name for pool in pools if pool.default)
+    if len(defaults) > 1:
+        faults.append(f"nvidia_driver_pools may have one default, and has {' and '.join(defaults)}")
+    uses = Counter(pool.name for pool in pools if pool.name)
+    return pools, faults + [f"nvidia_driver_pools has two pools named {name}" for name in uses if uses[name] > 1]
+
+
+def _convert(entry: dict[str, Any], fields: dict[str, Any]) -> Iterator[str]:
+    specs = OWN_FIELDS | FIELDS
+    for key, value in entry.items():
+        if key not in specs:
+            meant = difflib.get_close_matches(str(key), specs, 1)
+            yield f"{key} is no field of a pool" + (f"; did you mean {meant[0]}?" if meant else "")
+            continue
+        try:
+            fields[key] = rules.checked(f"{DRIVER}_{key}", convert(value, specs[key]))
+        except BadValue as error:
+            yield f"{key} {error}"
+
+
+def _faults(pool: Pool) -> Iterator[str]:
+    if not pool.name or not syntax.is_label_value(pool.name):
+        yield "name must be given, and be fit for a label's value"
+    if pool.default and pool.node_selector:
+        yield "the default pool takes every node that no other matches, so it cannot have a node_selector"
+    if fault := syntax.labels_fault(pool.node_selector):
+        yield f"node_selector {fault}"
+    for key in filter(CIRCULAR.fullmatch, pool.node_selector):
+        yield f"node_selector cannot use {key}, which follows from the pool"
+    yield from rules.release_faults(pool.applied_to({f"{DRIVER}_branch": "auto", f"{DRIVER}_version": "auto"}))

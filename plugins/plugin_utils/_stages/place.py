@@ -1,0 +1,92 @@
+"""Reads the cluster, and gives each host its Node and its driver pool."""
+
+from collections import Counter
+from dataclasses import replace
+
+from .._cluster import reading
+from .._cluster.api import ClusterError
+from .._cluster.model import Cluster
+from .._names import DRIVER
+from .._planning import host as planning
+from .._planning import labels, pools
+from .._planning.matching import NodeIndex
+from .._planning.model import Obstacle
+from .._report.wording import some
+from .._settings.pools import Pool
+from . import state as store
+from .state import HostState
+from .task import Result, RunStopped, Task, connect
+
+CLUSTER = "cluster"
+
+
+def run(task: Task) -> Result:
+    states = [state for state in task.states() if state.survey and not state.halt]
+    members = [state for state in states if state.settings.in_cluster]
+    try:
+        cluster = reading.cluster(connect(members[0].settings)) if members else Cluster()
+    except ClusterError as error:
+        raise RunStopped("cluster_unreachable", f"{error} Nothing was changed.") from None
+    store.write(CLUSTER, cluster)
+    _match_nodes(members, cluster)
+    _assign_pools([state for state in states if not state.halt], cluster, set(task.arguments["inventory_hosts"]))
+    for state in states:
+        if not state.halt:
+            state.requests = planning.package_requests(state.as_host(cluster))
+        state.save()
+    return {"hosts_with_requests": [state.name for state in states if state.requests]}
+
+
+def _match_nodes(members: list[HostState], cluster: Cluster) -> None:
+    index = NodeIndex(cluster.nodes.values())
+    for state in members:
+        assert state.survey
+        try:
+            state.node = index.match(state.name, state.survey, state.settings["nvidia_node_name"]).name
+        except Obstacle as obstacle:
+            state.halt = obstacle
+    uses = Counter(state.node for state in members)
+    for state in (state for state in members if state.node and uses[state.node] > 1):
+        twins = some([other.name for other in members if other.node == state.node])
+        fix = "List each machine once, and give cloned machines their own machine ID or nvidia_node_name."
+        state.halt = Obstacle("node_ambiguous", f"{twins} all match the Node {state.node}", fix)
+
+
+def _assign_pools(states: list[HostState], cluster: Cluster, inventory_hosts: set[str]) -> None:
+    conflicts: dict[str, list[str]] = {}
+
+    def assign(name: str, choices: list[Pool], node_labels: dict[str, str]) -> Pool | None:
+        try:
+            return pools.assign(choices, node_labels)
+        except pools.Conflict as conflict:
+            conflicts.setdefault(str(conflict), []).append(name)
+            return None
+
+    managed = [state for state in states if state.as_host(cluster).plans(DRIVER)]
+    for state in managed:
+        choices = state.settings["nvidia_driver_pools"]
+        _join(state, assign(state.node or state.name, choices, labels.effective(state.as_host(cluster))), bool(choices))
+    # The Nodes that this run leaves out count too, or --limit would hide a conflict.
+    shared: list[Pool] = next((state.settings["nvidia_driver_pools"] for state in managed if state.node), [])
+    for name in cluster.nodes.keys() - {state.node for state in managed}:
+        if name in inventory_hosts or pools.is_gpu_node(cluster.nodes[name]):
+            assign(name, shared, cluster.nodes[name].labels)
+    if conflicts:
+        found = "; ".join(
+            f"{some(sorted(nodes))} is in the pools {names}" for names, nodes in sorted(conflicts.items())
+        )
+        raise RunStopped("pool_conflict", f"A node can be in one driver pool, but {found}. Nothing was changed.")
+
+
+def _join(state: HostState, pool: Pool | None, has_pools: bool) -> None:
+    state.pool = pool.name if pool else ""
+    if pool:
+        state.settings = replace(state.settings, values=pool.applied_to(state.settings.values))
+    elif has_pools:
+        state.settings = replace(state.settings, values=state.settings.values | {"nvidia_driver_enabled": False})
+        message = "it is in no driver pool, and there is no default pool"
+        if state.driver_version:
+            state.notes.append(f"{message}, so its driver is left as it is")
+        else:
+            fix = "Add a pool that selects it, or a default pool."
+            state.halt = Obstacle("no_pool", f"{message}, so it gets no driver", fix)
