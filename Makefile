@@ -2,6 +2,7 @@ PYTHON ?= python3
 NODES ?= 3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
+unexport PYTHONDONTWRITEBYTECODE  # or every playbook run compiles the plugins again
 
 # Runs a command, then stops the lab whatever the outcome.
 with_lab = $(BIN)/python -m lab check && { $(1); status=$$?; $(BIN)/python -m lab down; exit $$status; }

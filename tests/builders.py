@@ -4,6 +4,7 @@ import copy
 
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster.model import Cluster, Node
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning import host as planning
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning.labels import hardware_labels
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning.model import Host, Scope
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._settings.settings import resolve
 
@@ -34,7 +35,8 @@ def runtime(config="version = 2\n", **changes):
 
 def survey(system=("debian", "13", "trixie"), gpus=(H100,), **changes):
     return {
-        "os": dict(zip(("id", "version", "codename"), system, strict=True)),
+        "os": dict(zip(("id", "version", "codename"), system, strict=True))
+        | {"package_manager": "apt" if system[0] in ("debian", "ubuntu") else "dnf"},
         "architecture": "x86_64",
         "hostname": "gpu1",
         "machine_id": "aaaa",
@@ -42,13 +44,18 @@ def survey(system=("debian", "13", "trixie"), gpus=(H100,), **changes):
         "is_root": True,
         "kernel": KERNEL,
         "next_kernel": KERNEL,
+        "initramfs_command": ["update-initramfs"],
+        "secure_boot": {"enabled": False, "certificate": "", "enrolled": False},
+        "switch_board": "",
+        "packages_interrupted": False,
         "gpus": [{"address": f"0000:{index:02x}:00.0", "device_id": device} for index, device in enumerate(gpus)],
         "driver": {
             "loaded_version": "",
             "library_version": "",
-            "modules": {KERNEL: None},
+            "modules": dict.fromkeys([KERNEL, changes.get("next_kernel", KERNEL)]),
             "runfile": False,
-            "nouveau": False,
+            "other_modules": [],
+            "nouveau_in_use": False,
             "holders": [],
         },
         "packages": {},
@@ -76,7 +83,17 @@ def host(facts=None, cluster=None, scope=None, **variables):
         wanted = request["version"] or ("1.20.0" if role == "nvidia_toolkit" else "550")
         version = wanted if "." in wanted else f"{wanted}.999.01"
         members = dict.fromkeys(request["packages"], f"{version}-1")
-        built.offers[role] = {"version": version, "packages": members, "removes": [], "key": "KEY"}
+        installs = dict(members.items() - built.survey["packages"].items())
+        built.offers[role] = {
+            "version": version,
+            "packages": members,
+            "install": [f"{name}={version}" for name, version in members.items() if installs],
+            "installs": installs,
+            "adds": sorted(installs.keys() - built.survey["packages"].keys()),
+            "removes": request["remove"],
+            "key": "KEY",
+            "stream": "",
+        }
     return built
 
 
@@ -98,8 +115,9 @@ def converged(facts=None, **variables):
                 facts["driver"] |= {"modules": {KERNEL: module}, "library_version": step.details["to"]}
         elif step.action == "load":
             facts["driver"]["loaded_version"] = facts["driver"]["library_version"]
-        elif step.action == "service":
-            unit = {"active": True, "enabled": True, "masked": False, "needs_reload": False}
+        elif step.action in ("service", "disable"):
+            on = not step.arguments["masked"]
+            unit = {"active": on, "enabled": on, "masked": not on, "needs_reload": False}
             facts["services"][step.arguments["name"]] = unit
         elif step.action == "runtime":
             facts["runtimes"] = [runtime(step.arguments["content"], loaded={"cdi": True, "handlers": ["nvidia"]})]
@@ -107,5 +125,5 @@ def converged(facts=None, **variables):
 
 
 def labelled_cluster(**changes):
-    labels = {"gpufleet.stack/dra": "true", "gpufleet.stack/dcgm-exporter": "true"}
+    labels = {"gpufleet.stack/dra": "true", "gpufleet.stack/dcgm-exporter": "true"} | hardware_labels(host())
     return Cluster({"gpu1": Node("gpu1", labels=labels)}, **changes)

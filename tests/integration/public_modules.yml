@@ -65,7 +65,7 @@
     - name: Compare the results
       ansible.builtin.assert:
         that:
-          - ansible_facts.gpufleet.gpus | map(attribute='device_id') == ['2330', '2330']
+          - ansible_facts.gpufleet.gpus | map(attribute='device_id') == ['2330'] * 8
           - ansible_facts.gpufleet.runtimes[0].config is none
           - loaded is not changed and loaded.version == ansible_facts.gpufleet.driver.loaded_version
           - "'default_runtime_name' in restored.msg"

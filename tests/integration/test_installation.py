@@ -47,7 +47,7 @@ def from_galaxy(source, home, env):
 
 @pytest.mark.parametrize(("node", "install"), [("wheel", from_wheel), ("git", from_git), ("galaxy", from_galaxy)])
 def test_site_converges_a_node(source, tmp_path, node, install):
-    env = {name: value for name, value in os.environ.items() if not name.startswith(("ANSIBLE_", "PYTHONPATH"))}
+    env = {name: value for name, value in os.environ.items() if not name.startswith(("ANSIBLE_", "PYTHON"))}
     env["ANSIBLE_HOME"] = str(tmp_path / "ansible")
     run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
     install(source, tmp_path, env)

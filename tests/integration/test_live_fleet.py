@@ -28,7 +28,7 @@ REGISTRY = f'[plugins."io.containerd.grpc.v1.cri".registry.configs."example.com"
 
 @pytest.fixture(scope="module", autouse=True)
 def first_run():
-    start_lab("gpu1,count=2", "gpu2,count=2", "gpu3,count=2")
+    start_lab("gpu1,count=2", "gpu2,count=2", "gpu3")
     client.ssh("gpu1", "cat >> /etc/containerd/config.toml", stdin=REGISTRY)
     down = {"down": {"ansible_host": "127.0.0.1", "ansible_port": 9}}
     return play("site", "-vvv --diff", hosts=down, nvidia_driver_version=OLDER_580)
@@ -61,6 +61,8 @@ def test_each_fault_fails_its_own_check():
          "gpu3": ("cuda-wrong", "cuda", "GPU 1: the kernel gave a wrong result")},
         {"gpu1": ("smi-hang", "driver", "did not answer within 3 s"), "gpu2": ("cuda-hang", "cuda", "within 3 s"),
          "gpu3": ("missing-series", "metrics", "no series for GPU 1")},
+        {"gpu1": ("xid", "health", "GPU 1: Xid 119"), "gpu2": ("remap-failed", "health", "row remapping failed"),
+         "gpu3": ("fabric", "fabric", "GPU 1: fabric state In Progress")},
     )  # fmt: skip
     client.kubectl(f"taint node gpu1 {GATE}")
     for faults in rounds:
@@ -81,7 +83,7 @@ def test_validate_takes_no_gpu_from_a_job():
     start_job("train", "gpu1", gpus=2)
     run = play("validate", "--limit gpu1").succeeded()
     end_job("train")
-    assert {name for name, status in run.checks("gpu1").items() if status == "skip"} == {"cuda", "workload"}
+    assert {name for name, status in run.checks("gpu1").items() if status == "skip"} == {"fabric", "cuda", "workload"}
 
 
 def test_an_upgrade_defers_busy_nodes_and_respects_anothers_cordon():
@@ -102,7 +104,9 @@ def test_an_upgrade_defers_busy_nodes_and_respects_anothers_cordon():
     end_job("train")
     client.ssh("gpu2", "systemctl stop notebook")
     client.kubectl("uncordon gpu3")
-    play("site", nvidia_driver_version=NEWEST_580).succeeded()
+    pools = [{"name": "rest", "default": True, "version": NEWEST_580}]
+    play("site", nvidia_driver_pools=pools).succeeded()
+    assert client.get("node gpu3")["metadata"]["labels"]["gpufleet.stack/driver-pool"] == "rest"
     assert (cordoned("gpu1"), loaded_driver("gpu1"), our_labels("gpu1")) == (
         False,
         NEWEST_580,
@@ -113,12 +117,20 @@ def test_an_upgrade_defers_busy_nodes_and_respects_anothers_cordon():
 def test_a_node_that_fails_its_proof_stays_closed_until_a_later_run_proves_it():
     client.set_fault("gpu1", "cuda-wrong")
     run = play("site", "--limit gpu1", nvidia_driver_version=OLDER_580)
+    client.clear_faults("gpu1")
     assert run.statuses == {"gpu1": "failed"}
     assert (cordoned("gpu1"), ready_apps("gpu1")) == (True, set())
 
-    client.clear_faults("gpu1")
     play("site", "--limit gpu1").succeeded()
     assert (cordoned("gpu1"), our_labels("gpu1")) == (False, {"dra", "dcgm-exporter"})
+
+
+def test_a_node_that_is_rolled_back_is_proven_and_opened():
+    client.set_fault("gpu2", "dkms", 595)
+    run = play("site", "--limit gpu2", nvidia_driver_branch=595)
+    client.clear_faults("gpu2")
+    assert (run.outcome("gpu2"), run.checks("gpu2")["workload"]) == (("failed", "rolled_back"), "pass")
+    assert (cordoned("gpu2"), loaded_driver("gpu2")) == (False, NEWEST_580)
 
 
 def test_a_new_dra_version_reaches_only_idle_nodes():

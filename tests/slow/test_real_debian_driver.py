@@ -15,7 +15,7 @@ def install_kernel(node, package):
 
 
 def test_the_role_installs_debians_packages_and_dkms_builds_the_module():
-    start_lab("image,os=debian12,archive=real,kubelet=no")
+    start_lab("image,os=debian12,archive=real,kubelet=no,count=1")
     install_kernel("image", f"linux-image-{KERNEL}")
 
     run = play("site", **BAKING).succeeded()
@@ -23,7 +23,8 @@ def test_the_role_installs_debians_packages_and_dkms_builds_the_module():
     assert run.statuses == {"image": "ready"}
     installed = packages("image")
     version = installed["nvidia-open-kernel-dkms"].partition("-")[0]
-    # The security archive has a newer version of everything but the open module.
+    # The security archive has a newer version of everything but the open module, so apt alone cannot install it.
+    assert version not in client.ssh("image", "apt-cache madison libcuda1").splitlines()[0]
     assert {installed[name].partition("-")[0] for name in ("libcuda1", "libnvidia-ml1", "nvidia-smi")} == {version}
     assert f"{version}, {KERNEL}, x86_64: installed" in client.ssh("image", "dkms status")
     assert client.ssh("image", f"modinfo -k {KERNEL} -F version nvidia-current-open") == version
@@ -32,3 +33,18 @@ def test_the_role_installs_debians_packages_and_dkms_builds_the_module():
     upgrades = client.ssh("image", "apt-get --simulate dist-upgrade")
     assert not [line for line in upgrades.splitlines() if line.startswith("Inst") and "nvidia" in line]
     assert play("site", **BAKING).succeeded().changed == 0
+
+
+def test_a_driver_that_does_not_build_on_the_kernel_is_rolled_back_and_explained():
+    start_lab("image,os=debian13,archive=real,kubelet=no,count=1")
+    install_kernel("image", "linux-image-amd64")
+    everything = "dpkg-query -W -f '${db:Status-Abbrev} ${Package} ${Version}\\n'"
+    before = client.ssh("image", everything)
+
+    run = play("site", **BAKING)
+
+    assert run.outcome("image") == ("failed", "rolled_back"), run.output
+    assert any("pci_resize_resource" in line for line in run.host("image")["build_log"])
+    assert "pci_resize_resource" in run.output
+    assert client.ssh("image", everything) == before
+    assert client.ssh("image", "dpkg --audit; find /etc /var/lib/gpufleet -type f -path '*gpufleet*'") == ""

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ansible_collections.gpufleet.stack.plugins.module_utils import _health, _smi
+from ansible_collections.gpufleet.stack.plugins.module_utils import _fabric, _health, _smi
 from ansible_collections.gpufleet.stack.plugins.module_utils._process import HostError
 
 HEALTHY = """<nvidia_smi_log><gpu id="00000000:9B:00.0">
@@ -24,6 +24,7 @@ def verdict(xml, kernel_log=""):
 def test_recordings_of_healthy_gpus_pass(captures, model, count):
     text = (captures / f"qx-{model}.xml").read_text()
     assert verdict(text) == {"status": "pass", "message": f"no fault on {count} GPU(s)", "fix": ""}
+    assert _fabric.check_registration(_smi.parse(text))["status"] == "pass"
     assert verdict(text.replace("<dram_uncorrectable>0", "<dram_uncorrectable>2", 1))["status"] == "fail"
 
 

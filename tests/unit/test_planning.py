@@ -35,14 +35,14 @@ def test_the_record_of_ownership_is_written_before_the_packages():
 
 def test_an_upgrade_unloads_before_it_changes_anything():
     result = plan(converged(), labelled_cluster(), **UPGRADE)
-    assert actions(result, "nvidia_driver") == ["unload", "file", "packages", "load"]
+    assert actions(result, "nvidia_driver") == ["unload", "file", "packages", "build", "load", "service"]
     assert actions(result, "nvidia_toolkit") == ["service"]  # the CDI spec names the old libraries
 
 
 def test_a_loaded_module_that_does_not_match_its_packages_is_reloaded():
     facts = converged()
     facts["driver"]["loaded_version"] = "580.1.1"
-    assert actions(plan(facts, labelled_cluster()), "nvidia_driver") == ["unload", "load"]
+    assert actions(plan(facts, labelled_cluster()), "nvidia_driver") == ["unload", "load", "service"]
 
 
 @pytest.mark.parametrize(
@@ -73,6 +73,48 @@ def test_a_daemon_reload_waits_for_containers_that_got_their_gpus_by_hook():
 
 def test_a_restart_that_would_stop_containers_is_refused():
     assert reasons(plan(survey(runtimes=[runtime(restart_keeps_containers=False)]))) == ["disruption_not_allowed"]
+
+
+def test_a_reboot_waits_for_every_pod_but_fixtures():
+    facts = survey()
+    facts["driver"] |= {"other_modules": ["nouveau"], "nouveau_in_use": True}
+    for pod, expected in ((Pod("a", "web"), ["busy"]), (Pod("a", "cni", is_fixture=True), [])):
+        assert (
+            reasons(plan(facts, labelled_cluster(pods={"gpu1": [pod]}), nvidia_rollout_max_disruption="reboot"))
+            == expected
+        )
+
+
+def test_new_module_options_need_a_reload_and_a_new_file_for_them_does_not():
+    options = {"nvidia_driver_module_options": {"NVreg_EnableGpuFirmware": 0}}
+    assert "unload" in actions(plan(converged(), **options), "nvidia_driver")
+    moved = plan(
+        converged(**options),
+        labelled_cluster(),
+        nvidia_driver_module_options_file="/etc/modprobe.d/nvidia.conf",
+        **options,
+    )
+    assert actions(moved, "nvidia_driver") == ["file", "finish"]
+
+
+def test_grace_under_kubernetes_gets_coherent_memory_and_a_masked_imex_until_dra_lets_go():
+    facts = converged(survey(gpus=["2941"]))
+    assert facts["files"]["/etc/modprobe.d/gpufleet-nvidia.conf"].endswith(
+        "nvidia NVreg_CoherentGPUMemoryMode=driver\n"
+    )
+    assert facts["services"]["nvidia-imex.service"]["masked"]
+    assert not converged(facts, nvidia_dra_compute_domains_enabled=False)["services"]["nvidia-imex.service"]["masked"]
+
+
+def test_absent_leaves_a_driver_that_is_not_ours():
+    facts = converged()
+    del facts["files"]["/var/lib/gpufleet/nvidia_driver.json"]
+    result = plan(facts, labelled_cluster(), nvidia_driver_state="absent")
+    assert (actions(result, "nvidia_driver"), reasons(result)) == ([], [])
+
+
+def test_a_driver_too_old_for_dra_is_refused():
+    assert reasons(plan(nvidia_driver_source="distribution")) == ["driver_too_old"]
 
 
 def test_a_damaged_or_newer_record_is_a_blocker():

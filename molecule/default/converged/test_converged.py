@@ -18,7 +18,9 @@ def test_the_report_says_ready(report):
     assert report["ok"]
     statuses = {name: host["status"] for name, host in report["hosts"].items()}
     assert statuses == dict.fromkeys(GPUS, "ready") | {"no-gpu": "skipped"}
-    assert {check["status"] for node in GPUS for check in report["hosts"][node]["checks"].values()} == {"pass"}
+    for node, count in GPUS.items():
+        not_passed = {name for name, check in report["hosts"][node]["checks"].items() if check["status"] != "pass"}
+        assert not_passed == (set() if count == 8 else {"fabric"})
 
 
 @each_node
@@ -56,6 +58,10 @@ def test_the_node_runs_our_pods_and_publishes_its_gpus(node):
     slices = client.get(f"resourceslices --field-selector spec.nodeName={node}")
     devices = {item["spec"]["driver"]: len(item["spec"]["devices"]) for item in slices}
     assert devices == {"gpu.nvidia.com": GPUS[node], "compute-domain.nvidia.com": 2}
+
+
+def test_imex_is_masked_for_the_compute_domains():
+    assert client.ssh("debian13", "systemctl is-enabled nvidia-imex || true") == "masked"
 
 
 def test_the_compute_domain_controller_runs():

@@ -1,7 +1,7 @@
 import pytest
 
 from lab import client
-from tests.harness import NEWEST_580, NEWEST_595, loaded_driver, our_labels, packages, ready_apps
+from tests.harness import NEWEST_580, NEWEST_620, loaded_driver, our_labels, packages, ready_apps
 
 PLUGIN, ENGINE, EXPORTER = "nvidia-dra-driver-kubelet-plugin", "nvidia-dcgm", "nvidia-dcgm-exporter"
 
@@ -13,19 +13,19 @@ PLUGIN, ENGINE, EXPORTER = "nvidia-dra-driver-kubelet-plugin", "nvidia-dcgm", "n
         ("no-toolkit", {"toolkit"}),
         ("no-dra", {"dra", "workload"}),
         ("no-exporter", {"metrics"}),
-        ("no-validation", {"driver", "health", "cuda", "toolkit", "dra", "workload", "metrics"}),
+        ("no-validation", {"driver", "health", "cuda", "next_boot", "toolkit", "dra", "workload", "metrics"}),
         ("no-cluster", {"dra", "workload", "metrics"}),
     ],
 )
 def test_only_the_components_checks_are_skipped(report, node, skipped):
     host = report["hosts"][node]
     assert host["status"] == "ready"
-    assert {name for name, check in host["checks"].items() if check["status"] != "pass"} == skipped
+    assert {name for name, check in host["checks"].items() if check["status"] != "pass"} == skipped | {"fabric"}
     assert all(host["checks"][name]["status"] == "skip" for name in skipped)
 
 
 def test_driver_off_leaves_someone_elses_driver_alone():
-    assert loaded_driver("no-driver") == NEWEST_595
+    assert loaded_driver("no-driver") == NEWEST_620
     ours = client.ssh("no-driver", "find /etc /var/lib/gpufleet -name '*gpufleet*' -type f -o -name 'nvidia_*.json'")
     assert ours
     assert all("toolkit" in path or "cdi" in path for path in ours.split())

@@ -1,7 +1,6 @@
 """The variables of NVIDIA's own role, nvidia.nvidia_driver, as our settings."""
 
 import re
-import shlex
 from collections.abc import Callable
 from typing import Any
 
@@ -31,10 +30,7 @@ def _module_params(value: object) -> dict[str, Any]:
     """That role writes the text to modprobe.d as it is."""
     options: dict[str, str] = {}
     for line in re.findall(r"^\s*([^#\s].*)", convert(value, {"type": "str", "default": ""}), re.M):
-        try:
-            words = shlex.split(line, posix=False)
-        except ValueError:
-            words = []
+        words = re.findall(r'(?:[^\s"]|"[^"]*")+', line)
         if len(words) > 2 and words[0] == "options" and words[1].startswith("nvidia"):
             prefix = "" if words[1] == "nvidia" else f"{words[1]}."
             options |= {prefix + key: setting for key, _, setting in (word.partition("=") for word in words[2:])}
