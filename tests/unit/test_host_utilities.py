@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 
@@ -41,10 +42,10 @@ def test_fingerprints_and_armor_agree_with_gpg(tmp_path):
         binary = keyring.read()
     armored = _signing_keys.armor(binary)
     command = ["gpg", "--homedir", tmp_path, "--no-autostart", "--with-colons", "--show-keys"]
-    rows = subprocess.run(command, input=armored, capture_output=True, text=True, check=True).stdout.splitlines()
-    primary = [rows[number + 1].split(":")[9] for number, row in enumerate(rows) if row.startswith("pub:")]
+    listing = subprocess.run(command, input=armored, capture_output=True, text=True, check=True).stdout
+    primary = re.findall(r"^pub:.*?^fpr:+(\w+)", listing, re.M | re.S)
     as_saved = armored.replace("BLOCK-----\n", "BLOCK-----\nVersion: GnuPG v2\n", 1).replace("\n", "\r\n")
-    assert sorted(_signing_keys.fingerprints(_signing_keys.packets(as_saved.encode()))) == sorted(primary)
+    assert _signing_keys.fingerprints(_signing_keys.packets(as_saved.encode())) == primary
 
 
 @pytest.mark.parametrize("data", [b"", b"<html>Not found</html>", b"\x99\x01\x0d\x04"])
