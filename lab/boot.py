@@ -18,7 +18,8 @@ def main(name: str, image: str, network_namespace: str) -> None:
     run("mount", "-t", "cgroup2", "cgroup2", "/sys/fs/cgroup")
     os.makedirs("/run/systemd/nspawn", exist_ok=True)
     run("mount", "-t", "tmpfs", "tmpfs", "/run/systemd/nspawn")
-    layers = f"lowerdir={image},upperdir={node / 'files'},workdir={node / 'work'}"
+    # volatile: a node is thrown away, so nothing need wait for the disk.
+    layers = f"volatile,lowerdir={image},upperdir={node / 'files'},workdir={node / 'work'}"
     run("mount", "-t", "overlay", "overlay", "-o", layers, node / "root")
     command = [
         "systemd-nspawn",

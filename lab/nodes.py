@@ -70,6 +70,8 @@ def _identity(spec: NodeSpec, files: Path) -> None:
 
 
 def _logins(image: Path, files: Path) -> None:
+    # No session manager and no banner: each would cost every SSH command some time.
+    write(files / "etc/pam.d/sshd", "account required pam_unix.so\nsession required pam_unix.so\n")
     write(files / "etc/ssh/lab_host_key", HOST_KEY.read_text(), 0o600)
     write(files / "etc/ssh/lab_authorized_keys", SSH_KEY.with_suffix(".pub").read_text())
     write(

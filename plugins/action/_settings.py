@@ -10,7 +10,7 @@ from ansible.utils.vars import transform_to_native_types
 
 from ..plugin_utils._names import ROLES, VALIDATION
 from ..plugin_utils._planning.model import Scope
-from ..plugin_utils._settings import settings
+from ..plugin_utils._settings import nvidia_role, settings
 from ..plugin_utils._settings.conversion import BadValue
 from ..plugin_utils._stages.state import HostState
 
@@ -27,7 +27,8 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         if MISSING:
             raise AnsibleActionFail(missing_required_lib(", ".join(MISSING), reason="on the controller"))
         values, faults = settings.resolve(list(task_vars), self._value)
-        HostState(str(task_vars["inventory_hostname"]), self._scope(task_vars), values, faults).save()
+        name = str(task_vars["inventory_hostname"])
+        HostState(name, self._scope(task_vars), values, faults, notes=nvidia_role.notes(task_vars)).save()
         return {"changed": False}
 
     def _value(self, name: str) -> object:

@@ -41,6 +41,12 @@ def initramfs_command() -> list[str]:
     return next((command for command in INITRAMFS_COMMANDS if _exists(command[0])), [])
 
 
+def initramfs_predates(paths: list[str]) -> bool:
+    images = [path for pattern in ("initrd*", "initramfs*") for path in Path("/boot").glob(pattern) if path.is_file()]
+    newest = max((path.stat().st_mtime for path in images), default=None)
+    return newest is not None and any(Path(path).stat().st_mtime > newest for path in paths)
+
+
 def secure_boot() -> SecureBoot:
     # An EFI variable is four bytes of attributes, then its value.
     enabled = any(read(path)[4:] == "\x01" for path in FIRMWARE.glob("efivars/SecureBoot-*"))

@@ -28,6 +28,10 @@ def is_interrupted() -> bool:
     return False  # rpm has no half-configured state
 
 
+def without_our_locks(text: str) -> str:
+    return re.sub(r"^# (gpufleet-\S+): begin\n.*?^# \1: end\n", "", text, flags=re.S | re.M)
+
+
 def source_files() -> list[Path]:
     return sorted(Path("/etc/yum.repos.d").glob("*.repo"))
 

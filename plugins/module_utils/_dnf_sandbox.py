@@ -28,6 +28,14 @@ class DnfSandbox:
         self.installed = _dnf.installed()
         self._wanted_ids: list[str] | None = None
         (root / "repos").mkdir()
+        # Our own version locks are about to change, but other people's will hold.
+        (root / "plugins").mkdir()
+        (root / "locks").write_text(_dnf.without_our_locks(read(_dnf.VERSION_LOCKS)))
+        for path in Path(_dnf.VERSION_LOCKS).parent.glob("*"):
+            if path.name == "versionlock.conf":
+                (root / "plugins" / path.name).write_text(read(path).replace(_dnf.VERSION_LOCKS, str(root / "locks")))
+            else:
+                (root / "plugins" / path.name).symlink_to(path)
 
     @staticmethod
     def spec(name: str, version: str) -> str:
@@ -97,6 +105,9 @@ class DnfSandbox:
             missing = re.findall(
                 r"^No match for argument: (\S+)|nothing provides (\S+)", done.stdout + done.stderr, re.M
             )
+            held = re.findall(r"filtered out by exclude filtering for argument: (\S+)", done.stdout)
+            if held:
+                raise Refusal("package_conflict", f"a version lock or an exclude of this host hides {', '.join(held)}")
             if missing:
                 names = ", ".join(dict.fromkeys(map("".join, missing)))
                 raise Refusal("package_unavailable", f"no package source of this host has {names}")
@@ -133,9 +144,9 @@ class DnfSandbox:
         return [line.split() for line in done.stdout.splitlines() if len(line.split()) == len(fields.split())]
 
     def _dnf(self, *arguments: str) -> Completed:
-        places = {"reposdir": "repos", "cachedir": "cache", "logdir": "log"}
+        places = {"reposdir": "repos", "cachedir": "cache", "logdir": "log", "pluginconfpath": "plugins"}
         options = [f"--setopt={name}={self.root / directory}" for name, directory in places.items()]
-        return run(["dnf", *options, "--disableplugin=versionlock", "--setopt=timeout=30", *arguments], TIMEOUT)
+        return run(["dnf", *options, "--setopt=timeout=30", *arguments], TIMEOUT)
 
 
 def _cause(done: Completed) -> str:

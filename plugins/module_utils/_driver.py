@@ -14,6 +14,8 @@ from ._process import SEARCH_PATH, run
 
 # Debian's own packages rename the module.
 MODULE_NAMES = ("nvidia", "nvidia-current-open", "nvidia-current")
+# Modules on top of the driver. They leave with it, and nothing but us would bring them back.
+ADD_ON_MODULES = ("nvidia_drm", "nvidia_peermem", "nvidia_fs", "nvidia_vgpu_vfio", "gdrdrv")
 PROGRAM_DIRECTORIES = ("usr/bin", "bin", "opt/bin", "usr/sbin", "sbin")
 LIBRARY_PATTERNS = ("usr/lib/*-linux-gnu", "usr/lib64", "lib64", "usr/lib")
 

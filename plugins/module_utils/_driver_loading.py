@@ -8,16 +8,7 @@ from . import _driver, _systemd
 from ._process import HostError, check, run
 
 LOAD_ORDER = ("nvidia", "nvidia_uvm", "nvidia_modeset")
-UNLOAD_ORDER = (
-    "nvidia_drm",
-    "nvidia_modeset",
-    "nvidia_uvm",
-    "nvidia_peermem",
-    "nvidia_fs",
-    "nvidia_vgpu_vfio",
-    "gdrdrv",
-    "nvidia",
-)
+UNLOAD_ORDER = (*_driver.ADD_ON_MODULES, *reversed(LOAD_ORDER))
 # Initialising eight GPUs takes minutes on some systems.
 TIMEOUT = 600
 
@@ -44,7 +35,7 @@ def refuse_if_held(services: Sequence[str]) -> None:
 
 
 def unload(services: Sequence[str]) -> list[str]:
-    """Returns the services that it stopped. If a module will not go, everything is put back."""
+    """Returns the add-on modules and services that it took away. If a module will not go, all is put back."""
     refuse_if_held(services)
     active = [name for name, unit in _systemd.units(services).items() if unit["active"]]
     loaded = [module for module in UNLOAD_ORDER if _driver.is_loaded(module)]
@@ -62,7 +53,7 @@ def unload(services: Sequence[str]) -> list[str]:
             run(["systemctl", "start", service], TIMEOUT)
         refuse_if_held(services)
         raise
-    return active
+    return [module for module in loaded if module in _driver.ADD_ON_MODULES] + active
 
 
 def load(extra_modules: Sequence[str]) -> None:
@@ -75,17 +66,16 @@ def load(extra_modules: Sequence[str]) -> None:
             raise HostError("; ".join([f"{module} does not load: {done.explain()}", *hints]))
 
 
-def start(services: Sequence[str], were_running: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Start the services that a boot would. Returns those that started, and why the others did not.
+def restore(services: Sequence[str], earlier: Sequence[str]) -> tuple[bool, list[str]]:
+    """Bring back the modules and services in `earlier`, and start the services that a boot would.
 
-    Images often enable Fabric Manager or IMEX on hosts where it cannot run, so that is no failure.
+    Returns whether anything came up, and why the rest did not. That is no failure: an add-on module may need a rebuild
+    that is not ours to do, and images often enable Fabric Manager or IMEX on hosts where it cannot run.
     """
-    started, faults = [], []
+    commands = [["modprobe", name] for name in earlier if "." not in name and not _driver.is_loaded(name)]
     for name, unit in _systemd.units(services).items():
-        if not unit["active"] and (unit["enabled"] or name in were_running):
-            done = run(["systemctl", "start", name], TIMEOUT)
-            if done.code == 0:
-                started.append(name)
-            else:
-                faults.append(f"{name} did not start: {done.explain()}")
-    return started, faults
+        if not unit["active"] and not unit["masked"] and (unit["enabled"] or name in earlier):
+            commands.append(["systemctl", "start", name])
+    results = [(command[-1], run(command, TIMEOUT)) for command in commands]
+    faults = [f"{name} did not come back: {done.explain()}" for name, done in results if done.code != 0]
+    return len(faults) < len(results), faults

@@ -25,7 +25,6 @@ MANAGED = (
     "/etc/modprobe.d/*.conf",
     "/etc/modules-load.d/gpufleet-*",
     "/etc/systemd/system/*.d/gpufleet.conf",
-    "/run/systemd/system/*.d/gpufleet.conf",
 )
 
 

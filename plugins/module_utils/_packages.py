@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 from fnmatch import fnmatchcase
 from typing import TypedDict
 
@@ -31,5 +31,7 @@ def without_passwords(text: str) -> str:
     return re.sub(r"//[^/\s]*@", "//", text)
 
 
-def matches(name: str, patterns: Iterable[str]) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in patterns)
+def matches(name: str, patterns: Collection[str]) -> bool:
+    """A pattern that starts with ! takes names out again, unless they are given exactly."""
+    excluded = any(fnmatchcase(name, pattern[1:]) for pattern in patterns if pattern.startswith("!"))
+    return name in patterns or (not excluded and any(fnmatchcase(name, pattern) for pattern in patterns))

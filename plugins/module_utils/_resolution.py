@@ -37,7 +37,7 @@ class Request(TypedDict):
     version: str
     # Installed along, at any version.
     extras: list[str]
-    # Installed along at these versions, if a source has them.
+    # Installed along at these versions or a rebuild of them, if a source has that.
     optional: dict[str, str]
     # Patterns for all that may belong to the set.
     family: list[str]
@@ -60,6 +60,10 @@ class Offer(TypedDict):
     installs: dict[str, str]
     adds: list[str]
     removes: list[str]
+    # Of the optional packages, those that no source has.
+    lacking: list[str]
+    # Whether the sources still have what the transaction replaces, so that it can be put back.
+    reversible: bool
     key: str
     stream: str
 
@@ -111,13 +115,24 @@ def resolve(sandbox: Sandbox, request: Request) -> Offer:
     repository = request["repository"]
     key = _fetch_key(sandbox, repository) if repository and needs_key(request) else ""
     sandbox.refresh(request, key)
-    available = sandbox.available([*request["family"], *request["packages"], *request["optional"]])
+    patterns = [*request["family"], *request["packages"], *request["optional"]]
+    available = [
+        entry for entry in sandbox.available([p for p in patterns if p[0] != "!"]) if matches(entry.name, patterns)
+    ]
+    available.sort(key=lambda entry: _versions.numbers(entry.version))
     # By package and upstream version, the newest revision.
     offered: dict[str, dict[str, str]] = {}
-    for name, version, wanted in sorted(available, key=lambda entry: _versions.numbers(entry.version)):
+    for name, version, wanted in available:
         if wanted and _versions.upstream(version):
             offered.setdefault(name, {})[_versions.upstream(version)] = version
-    optional = {name: version for name, version, _ in available if request["optional"].get(name) == version}
+    if request["version"] == request["replaces"]:
+        # Archives drop old versions, and a host that keeps its version must still get headers for a new kernel.
+        for name, have in sandbox.installed.items():
+            if matches(name, patterns) and _is(have, request["version"]):
+                offered.setdefault(name, {}).setdefault(request["version"], have)
+    optional = {
+        name: has for name, has, _ in available if request["optional"].get(name) in (has, has.rpartition("+")[0])
+    }
 
     refusals = []
     for version in _candidates(request, offered)[:ATTEMPTS]:
@@ -127,6 +142,10 @@ def resolve(sandbox: Sandbox, request: Request) -> Offer:
             refusals.append(refusal)
         else:
             offer["key"], offer["stream"] = key, sandbox.stream(request["streams"])
+            offer["lacking"] = sorted(request["optional"].keys() - optional.keys() - sandbox.installed.keys())
+            leaving = {name for name in (*offer["installs"], *offer["removes"]) if matches(name, patterns)}
+            on_offer = {(name, has) for name, has, _ in available}
+            offer["reversible"] = all(item in on_offer for item in sandbox.installed.items() if item[0] in leaving)
             return offer
     raise refusals[0]
 
@@ -173,6 +192,8 @@ def _offer(sandbox: Sandbox, version: str, members: dict[str, str], install: lis
         "installs": found.installs,
         "adds": sorted(found.installs.keys() - sandbox.installed.keys()),
         "removes": sorted(found.removes),
+        "lacking": [],
+        "reversible": True,
         "key": "",
         "stream": "",
     }

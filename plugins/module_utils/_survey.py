@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import re
 from typing import TypedDict
@@ -14,8 +15,8 @@ PACKAGE_PATTERNS = (
     *("*nvidia*", "libcuda*", "libnv*", "cuda-drivers*", "nvlsm", "*-versionlock"),
     *("dkms", "linux-headers-*", "linux-image-*", "kernel*"),
 )
-OTHER_MODULES = ("nouveau", "nvidia_peermem", "mlx5_core", "ib_umad")
-UNITS = (*_driver.SERVICES, "nvidia-cdi-refresh.service")
+OTHER_MODULES = ("nouveau", "mlx5_core", "ib_umad", *_driver.ADD_ON_MODULES)
+UNITS = (*_driver.SERVICES, "nvidia-cdi-refresh.service", "nvidia-cdi-refresh.path")
 
 
 class OperatingSystem(TypedDict):
@@ -29,6 +30,7 @@ class Driver(TypedDict):
     loaded_version: str
     library_version: str
     modules: dict[str, _driver.ModuleFile | None]
+    built_by_dkms: bool
     runfile: bool
     other_modules: list[str]
     nouveau_in_use: bool
@@ -45,6 +47,7 @@ class Survey(TypedDict):
     kernel: str
     next_kernel: str
     initramfs_command: list[str]
+    initramfs_stale: bool
     secure_boot: _boot.SecureBoot
     gpus: list[_pci.PciGpu]
     switch_board: str
@@ -74,6 +77,7 @@ def collect(driver_root: str, with_runtime_config: bool) -> Survey:
         "kernel": system.release,
         "next_kernel": next_kernel,
         "initramfs_command": _boot.initramfs_command(),
+        "initramfs_stale": _boot.initramfs_predates(glob.glob("/etc/modprobe.d/gpufleet-*.conf")),
         "secure_boot": _boot.secure_boot(),
         "gpus": _pci.gpus(),
         "switch_board": _pci.switch_board(),
@@ -81,6 +85,7 @@ def collect(driver_root: str, with_runtime_config: bool) -> Survey:
             "loaded_version": _driver.loaded_version(),
             "library_version": _driver.library_version(driver_root),
             "modules": {kernel: _driver.module_file(kernel) for kernel in {system.release, next_kernel}},
+            "built_by_dkms": bool(glob.glob(f"/var/lib/dkms/nvidia*/{_driver.loaded_version()}/{system.release}")),
             "runfile": _driver.has_runfile_install(),
             "other_modules": [name for name in OTHER_MODULES if _driver.is_loaded(name)],
             "nouveau_in_use": read("/sys/module/nouveau/refcnt").strip() not in ("", "0"),

@@ -31,6 +31,13 @@ options:
     type: list
     elements: str
     default: []
+  restore:
+    description:
+      - What an earlier task with O(state=unloaded) returned as RV(removed), to be brought back after loading.
+      - What does not come back gives a warning.
+    type: list
+    elements: str
+    default: []
   services:
     description:
       - More systemd units that hold the driver and may be stopped, beside NVIDIA's own daemons.
@@ -53,6 +60,12 @@ version:
   returned: success
   type: str
   sample: 580.178.04
+removed:
+  description: The add-on modules that were unloaded and the units that were stopped.
+  returned: success
+  type: list
+  elements: str
+  sample: [nvidia_fs, nvidia-persistenced.service]
 holders:
   description: The processes that hold a GPU, with C(pid), C(name), C(unit) and C(pod_uid).
   returned: when they prevent the change
@@ -73,6 +86,7 @@ def main() -> None:
         argument_spec={
             "state": {"type": "str", "choices": ["loaded", "reloaded", "unloaded"], "default": "loaded"},
             "modules": {"type": "list", "elements": "str", "default": []},
+            "restore": {"type": "list", "elements": "str", "default": []},
             "services": {"type": "list", "elements": "str", "default": []},
         },
         supports_check_mode=True,
@@ -91,15 +105,16 @@ def main() -> None:
 
     unload = bool(before) and (state != "loaded" or before != after)
     load = bool(after) and (unload or bool(_driver_loading.missing_modules(modules)))
-    started: list[str] = []
+    restored = False
+    removed: list[str] = []
     try:
         if module.check_mode and unload:
             _driver_loading.refuse_if_held(services)
-        stopped = _driver_loading.unload(services) if unload and not module.check_mode else []
+        removed = _driver_loading.unload(services) if unload and not module.check_mode else []
         if after and not module.check_mode:
             _driver_loading.load(modules)
             # Also if the modules were there already: anything that uses the GPU as root loads them.
-            started, faults = _driver_loading.start(services, stopped)
+            restored, faults = _driver_loading.restore(services, removed + module.params["restore"])
             for fault in faults:
                 module.warn(fault)
     except _driver_loading.InUse as error:
@@ -107,7 +122,7 @@ def main() -> None:
     except HostError as error:
         module.fail_json(msg=str(error))
     diff = {"before": {"version": before}, "after": {"version": after}}
-    module.exit_json(changed=unload or load or bool(started), version=after, diff=diff)
+    module.exit_json(changed=unload or load or restored, version=after, removed=removed, diff=diff)
 
 
 if __name__ == "__main__":

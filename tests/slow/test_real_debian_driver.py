@@ -38,13 +38,11 @@ def test_the_role_installs_debians_packages_and_dkms_builds_the_module():
 def test_a_driver_that_does_not_build_on_the_kernel_is_rolled_back_and_explained():
     start_lab("image,os=debian13,archive=real,kubelet=no,count=1")
     install_kernel("image", "linux-image-amd64")
-    everything = "dpkg-query -W -f '${db:Status-Abbrev} ${Package} ${Version}\\n'"
-    before = client.ssh("image", everything)
 
     run = play("site", **BAKING)
 
     assert run.outcome("image") == ("failed", "rolled_back"), run.output
     assert any("pci_resize_resource" in line for line in run.host("image")["build_log"])
     assert "pci_resize_resource" in run.output
-    assert client.ssh("image", everything) == before
+    assert packages("image") == {}
     assert client.ssh("image", "dpkg --audit; find /etc /var/lib/gpufleet -type f -path '*gpufleet*'") == ""

@@ -32,9 +32,12 @@ class Sandbox:
         return Transaction(dict(spec.split("=") for spec in install), self._removes)
 
 
-def offer(sandbox, version="580"):
+def offer(sandbox, version="580", replaces=""):
     names = ["nvidia-dkms", "nvidia-fabricmanager"]
-    return resolve(sandbox, packages.request(["nvidia*"], packages=names, version=version, catalog="nvidia-dkms"))
+    return resolve(
+        sandbox,
+        packages.request(["nvidia*"], packages=names, version=version, catalog="nvidia-dkms", replaces=replaces),
+    )
 
 
 ALL = ["580.9.1-1", "580.10.1-1", "580.10.1-2", "580.11.1-1", "595.1.1-1"]
@@ -52,6 +55,13 @@ def test_a_version_that_cannot_be_installed_gives_way_to_an_older_one():
 def test_a_named_version_that_lacks_a_package_says_which():
     with pytest.raises(Refusal, match=r"has 580\.11\.1, but not of nvidia-fabricmanager"):
         offer(Sandbox({"nvidia-dkms": ALL, "nvidia-fabricmanager": ALL[:2]}), "580.11.1")
+
+
+def test_a_version_that_has_left_the_repository_can_be_kept_but_not_put_back():
+    sandbox = Sandbox({"nvidia-dkms": ALL[3:], "nvidia-fabricmanager": ALL[3:]})
+    sandbox.installed = {"nvidia-dkms": ALL[0], "nvidia-fabricmanager": ALL[0]}
+    assert offer(sandbox, "580.9.1", replaces="580.9.1")["packages"] == sandbox.installed
+    assert not offer(sandbox, "595", replaces="580.9.1")["reversible"]
 
 
 def test_other_peoples_packages_are_never_removed():

@@ -42,9 +42,10 @@ def touches(steps: list[Step], path: str) -> bool:
 def service(host: Host, role: str, unit: str, state: str | None, earlier: list[Step]) -> list[Step]:
     """Enable a unit, and bring it to `state`. systemd is reloaded only if the unit's files have changed."""
     live = host.survey["services"].get(unit)
-    if not live and not any(step.action == "packages" for step in earlier):
+    installing = any(step.action == "packages" for step in earlier)
+    if not live and not installing:
         return []
-    reload = not live or live["needs_reload"] or touches(earlier, drop_in_path(unit))
+    reload = installing or not live or live["needs_reload"] or touches(earlier, drop_in_path(unit))
     running = live and live["active"] and not any(step.action in ("unload", "reboot") for step in earlier)
     if live and live["enabled"] and not reload and (state is None or (state == "started" and running)):
         return []

@@ -46,6 +46,14 @@ def epel_source(survey: Survey, base_url: str, proxy: str) -> dict[str, str]:
     }
 
 
+def epel_to_mirror(sources: dict[str, str]) -> list[dict[str, object]]:
+    found = (
+        re.search(r"^baseurl=(.*)\n(?:.*\n)*gpgkey=(.*)\n(?:.*\n)*includepkgs=dkms$", text, re.M)
+        for text in sources.values()
+    )
+    return [{"url": match[1], "key": match[2], "packages": {"dkms": ""}} for match in found if match]
+
+
 def lock(survey: Survey, role: str, packages: dict[str, str], stream: str) -> Files:
     """The list of locks is shared, so each role keeps a marked block in it."""
     begin, end = f"# {file_stem(role)}: begin\n", f"# {file_stem(role)}: end\n"

@@ -2,10 +2,16 @@
 
 from ...module_utils import _proof
 from .._names import DRIVER
-from . import changes, driver_packages, driver_setup, packages, records
+from . import changes, driver_packages, driver_setup, hardware, packages, records
 from .model import Disruption, Host, Obstacle, Plan, Step
 
-UNINSTALL_RUNFILE = ["nvidia-uninstall", "--silent"]
+REMOVE_RUNFILE = Step(DRIVER, "prepare", "remove the runfile install", arguments=["nvidia-uninstall", "--silent"])
+UBUNTU_KEY = ("update-secureboot-policy --new-key", "/var/lib/shim-signed/mok/MOK.der")
+DKMS_KEY = (
+    "mkdir -p /var/lib/dkms && openssl req -new -x509 -nodes -days 36500 -subj /CN=dkms -outform DER "
+    "-keyout /var/lib/dkms/mok.key -out /var/lib/dkms/mok.pub",
+    "/var/lib/dkms/mok.pub",
+)
 
 
 def plan(host: Host, result: Plan) -> None:
@@ -16,6 +22,7 @@ def plan(host: Host, result: Plan) -> None:
     driver = host.survey["driver"]
     loaded = driver["loaded_version"]
     record, steps = packages.plan(host, result, wish, Disruption.RELOAD if loaded else Disruption.NONE)
+    hardware.refuse_if_too_old(hardware.of(host), record.version)
     replaced = any(step.details.get("replaces") for step in steps)
     files = driver_setup.files(host, record.version.partition(".")[0])
     steps += changes.files(host, DRIVER, files)
@@ -26,7 +33,7 @@ def plan(host: Host, result: Plan) -> None:
     reload = bool(loaded) and (loaded != record.version or replaced or new_options or driver["runfile"])
 
     if driver["runfile"]:
-        steps.insert(0, Step(DRIVER, "prepare", "remove the runfile install", arguments=UNINSTALL_RUNFILE))
+        steps.insert(0, REMOVE_RUNFILE)
     steps += _build(host, record, steps) + _initramfs(host, steps, "file")
     if host.settings.bakes_image:
         if reload:
@@ -38,19 +45,23 @@ def plan(host: Host, result: Plan) -> None:
         _check_secure_boot(host)
     result.steps += steps + driver_setup.services(host, steps)
     if not driver["runfile"] and (undo := packages.rollback(host, wish, steps)):
-        result.rollbacks[DRIVER] = undo + [Step(DRIVER, "load", f"load the driver {loaded}", arguments=[])] * reload
+        # Nothing may fail on the way back, so the extra modules are restored, not required.
+        back = {"modules": [], "restore": driver_setup.load_arguments(host)["restore"]}
+        undo += [step for step in steps if step.action == "finish"]
+        result.rollbacks[DRIVER] = undo + [Step(DRIVER, "load", f"load the driver {loaded}", arguments=back)] * reload
     if DRIVER in host.scope.selected and not host.settings.bakes_image:
         result.driver_version = record.version
 
 
 def _plan_removal(host: Host, result: Plan, wish: packages.Wish) -> None:
     driver = host.survey["driver"]
-    if not wish.current:
+    runfile = driver["runfile"] and host.settings["nvidia_driver_adopt"]
+    if not wish.current and not runfile:
         if driver["loaded_version"] or driver["library_version"]:
             result.notes.append("the host's driver stays, since we did not install it; adopt it to remove it")
         return
     steps = [_unload(driver["loaded_version"])] if driver["loaded_version"] else []
-    steps += driver_setup.disable_services(host)
+    steps += driver_setup.disable_services(host) + [REMOVE_RUNFILE] * runfile
     steps += packages.plan_removal(host, wish, driver_setup.own_files(host), Disruption.NONE)
     steps.append(Step(DRIVER, "cleanup", f"delete {_proof.PATH}", arguments={"path": _proof.PATH, "content": None}))
     result.steps += steps + _initramfs(host, steps, "cleanup")
@@ -75,31 +86,31 @@ def _initramfs(host: Host, steps: list[Step], action: str) -> list[Step]:
     """It holds a copy of modprobe.d, and may load nouveau before the root file system is there."""
     command = host.survey["initramfs_command"]
     stale = any(step.action == action and step.arguments["path"].startswith("/etc/modprobe.d/") for step in steps)
-    nouveau = action == "file" and "nouveau" in host.survey["driver"]["other_modules"] and not host.settings.bakes_image
-    return (
-        [Step(DRIVER, "finish", "rebuild the initramfs", arguments=command)] if command and (stale or nouveau) else []
-    )
+    nouveau = "nouveau" in host.survey["driver"]["other_modules"] and not host.settings.bakes_image
+    stale = stale or (action == "file" and (nouveau or host.survey["initramfs_stale"]))
+    return [Step(DRIVER, "finish", "rebuild the initramfs", arguments=command)] if command and stale else []
 
 
 def _load(host: Host, record: records.Record, whole: bool) -> list[Step]:
-    driver, extra = host.survey["driver"], driver_setup.extra_modules(host)
+    driver, arguments = host.survey["driver"], driver_setup.load_arguments(host)
     if not whole:
-        missing = [module for module in extra if module not in driver["other_modules"]]
-        return [Step(DRIVER, "load", f"load {', '.join(missing)}", arguments=extra)] if missing else []
+        missing = [module for module in arguments["modules"] if module not in driver["other_modules"]]
+        return [Step(DRIVER, "load", f"load {', '.join(missing)}", arguments=arguments)] if missing else []
     reboot = Step(DRIVER, "reboot", "reboot, because nouveau is in use and cannot be unloaded", Disruption.REBOOT)
-    return [reboot] * driver["nouveau_in_use"] + [
-        Step(DRIVER, "load", f"load the driver {record.version}", arguments=extra)
-    ]
+    load = Step(DRIVER, "load", f"load the driver {record.version}", arguments=arguments)
+    return [reboot, load] if driver["nouveau_in_use"] else [load]
 
 
 def _check_secure_boot(host: Host) -> None:
     if not driver_packages.secure_boot_rejects_dkms(host):
         return
-    certificate = host.survey["secure_boot"]["certificate"]
-    enrol = f"run `mokutil --import {certificate or '/var/lib/dkms/mok.pub'}`, reboot, and confirm at the console"
-    steps = enrol if certificate else f"install dkms and run `dkms generate_mok`, then {enrol}"
-    signed = " Or set nvidia_driver_source: distribution for Canonical's signed modules." * (
-        host.survey["os"]["id"] == "ubuntu"
+    is_ubuntu, existing = host.survey["os"]["id"] == "ubuntu", host.survey["secure_boot"]["certificate"]
+    make_key, certificate = UBUNTU_KEY if is_ubuntu else DKMS_KEY
+    commands = [make_key] * (not existing) + [f"mokutil --import {existing or certificate}"]
+    fix = (
+        f"On the host run `{'`, then `'.join(commands)}`, reboot, and confirm at the console. Or turn Secure Boot off."
     )
+    if is_ubuntu:
+        fix += " Or set nvidia_driver_source: distribution for Canonical's signed modules."
     message = "Secure Boot is on, and the key with which DKMS signs is not enrolled, so the module would not load"
-    raise Obstacle("secure_boot", message, f"On the host, {steps}.{signed} Or turn Secure Boot off.")
+    raise Obstacle("secure_boot", message, fix)

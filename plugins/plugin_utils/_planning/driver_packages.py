@@ -1,58 +1,89 @@
 """Which driver packages a host should have, from its system, its hardware and the settings."""
 
-from ...module_utils._resolution import Repository
+import re
+
+from ...module_utils._resolution import Repository, Request
 from .._names import DRA, DRIVER
 from . import apt, dnf, hardware, packages, records, systems
 from .model import Host, Obstacle
 from .records import Record
 
-FAMILY = ["*nvidia*", "libcuda*", "libnvcuvid*", "libnvoptix*", "libnvsdm*", "cuda-drivers*", "nvlsm"]
+FAMILY = [
+    *("*nvidia*", "libcuda*", "libnvcuvid*", "libnvoptix*", "libnvsdm*", "cuda-drivers*", "nvlsm"),
+    # NVIDIA's other products, and the kernels whose flavour is called nvidia.
+    *("!*container*", "!*docker*", "!*dcgm*", "!*nvidia-fs*", "!nvidia-gds*", "!nvidia-cuda-*"),
+    *("!linux-headers-*", "!linux-image-*", "!linux-modules-[0-9e]*", "!linux-nvidia*", "!linux-tools-*"),
+]
 FABRIC_MANAGER = "nvidia-fabricmanager.service"
 IMEX = "nvidia-imex.service"
 
 
 def wish(host: Host) -> packages.Wish:
     system, architecture = systems.identify(host.survey)
-    if host.settings.removes_driver:
+    settings, found = host.settings, host.survey["driver"]["library_version"]
+    if settings.removes_driver:
         # Someone else's driver is not ours to remove.
-        ours = records.stored(host, DRIVER) or (_current(host) if host.settings["nvidia_driver_adopt"] else None)
-        return packages.removal(host, DRIVER, ours, FAMILY)
-    current, source, gpus = _current(host), _source(host), hardware.of(host)
+        ours = records.stored(host, DRIVER) or (_current(host) if settings["nvidia_driver_adopt"] else None)
+        return packages.removal(host, DRIVER, ours, FAMILY, found)
+    current, source = _current(host), _source(host)
     version = _version(host, system.family, current)
     branch = version.partition(".")[0]
-    names = package_names(host, branch)
     installed_flavor = current.choices["flavor"] if current else ""
-    flavor = hardware.choose_flavor(gpus, branch, host.settings["nvidia_driver_flavor"], installed_flavor)
+    flavor = hardware.choose_flavor(hardware.of(host), branch, settings["nvidia_driver_flavor"], installed_flavor)
+    request = packages.request(FAMILY, version=version, catalog="*nvidia*-dkms*")
+    request["replaces"] = (found or current.version) if current else ""
+
+    if current and _stays_as_adopted(host, current, version, flavor):
+        # Ubuntu's archive is the one source whose names differ from those that the settings lead to.
+        from_archive = any("-server" in name for name in current.packages)
+        names = systems.package_names(system.family, "distribution" if from_archive else source, branch)
+        _add_along(host, request, names, flavor, current.choices["modules"] == "prebuilt", list(current.packages))
+        return packages.Wish(DRIVER, request, current.choices, current, _is_incomplete(host, version), as_adopted=True)
+
+    names = package_names(host, branch)
     if flavor not in names.modules:
         fix = "Use the open modules or, for Volta and older, a system with branch 580's proprietary ones, such as EL 9."
         raise Obstacle("unsupported_gpu", f"NVIDIA has no {flavor} modules for this system", fix)
-
     prebuilt = _uses_prebuilt(host, names, current)
-    if prebuilt:
-        module, per_kernel = names.prebuilt[flavor]
-        extras = [per_kernel.replace("{k}", kernel) for kernel in kernels(host)]
-    else:
-        module, extras = names.modules[flavor], [x for k in kernels(host) for x in system.family.build_packages(k)]
-    fabric_members, fabric_extras = _fabric_packages(host, system.family, names)
-    members = host.settings["nvidia_driver_packages"] or [module, *names.user_space, *fabric_members]
-    extras += [*names.extras, *fabric_extras, *packages.manager(host).LOCK_PACKAGES]
-
-    repository = _repository(host, system, architecture) if source == "nvidia" else None
-    request = packages.request(
-        FAMILY,
-        repository=repository,
-        archive_only=source == "distribution",
-        sources=_sources(host, system.family, repository),
-        packages=[name.replace("{b}", branch) for name in members],
-        version=version,
-        extras=[name.replace("{b}", branch) for name in dict.fromkeys(extras)],
-        optional={} if prebuilt else systems.header_followers(system.family, host.survey["packages"]),
-        catalog="*nvidia*-dkms*",
-        replaces=current.version if current else "",
-        streams=[stream.replace("{b}", branch) for stream in system.family.streams.get(flavor, ())],
-    )
+    module = names.prebuilt[flavor][0] if prebuilt else names.modules[flavor]
+    _add_along(host, request, names, flavor, prebuilt, [module, *names.user_space])
+    request["repository"] = _repository(host, system, architecture) if source == "nvidia" else None
+    request["archive_only"] = source == "distribution"
+    request["sources"] = _sources(host, system.family, request["repository"])
+    request["streams"] = [stream.replace("{b}", branch) for stream in system.family.streams.get(flavor, ())]
     choices = {"source": source, "flavor": flavor, "modules": "prebuilt" if prebuilt else "dkms"}
-    return packages.Wish(DRIVER, request, choices, current, _is_incomplete(host))
+    return packages.Wish(DRIVER, request, choices, current, _is_incomplete(host, version))
+
+
+def _stays_as_adopted(host: Host, current: Record, version: str, flavor: str) -> bool:
+    modules = {"true": "prebuilt", "false": "dkms"}.get(
+        host.settings["nvidia_driver_prebuilt"], current.choices["modules"]
+    )
+    unchanged = (version, {"source": _source(host), "flavor": flavor, "modules": modules}) == (
+        current.version,
+        current.choices,
+    )
+    return unchanged and not current.origin and bool(current.packages)
+
+
+def _add_along(
+    host: Host, request: Request, names: systems.PackageNames, flavor: str, prebuilt: bool, core: list[str]
+) -> None:
+    """Fill in the set, from its core and the fabric's needs, and what the kernels need beside it."""
+    family, branch = systems.identify(host.survey)[0].family, request["version"].partition(".")[0]
+    per_kernel = names.prebuilt[flavor][1].replace("{b}", branch) if prebuilt else ""
+    extras = [
+        name
+        for k in kernels(host)
+        for name in ([per_kernel.replace("{k}", k)] if prebuilt else family.build_packages(k))
+    ]
+    fabric_members, fabric_extras = _fabric_packages(host, family, names, core)
+    members = host.settings["nvidia_driver_packages"] or [*core, *fabric_members]
+    request["packages"] = [name.replace("{b}", branch) for name in members]
+    request["extras"] = list(
+        dict.fromkeys([*extras, *names.extras, *fabric_extras, *packages.manager(host).LOCK_PACKAGES])
+    )
+    request["optional"] = systems.kernel_followers(family, host.survey["packages"], per_kernel)
 
 
 def package_names(host: Host, branch: str) -> systems.PackageNames:
@@ -74,7 +105,10 @@ def wants_imex(host: Host) -> bool:
     switch, gpus = host.settings["nvidia_driver_imex_enabled"], hardware.of(host)
     if switch != "auto":
         return bool(switch == "true")
-    return gpus.multi_node_nvlink or bool(gpus.board and compute_domains_own_imex(host))
+    # A switch board works without it, so adoption does not add it.
+    record = records.stored(host, DRIVER)
+    adopted = not record.origin if record else bool(host.survey["driver"]["library_version"])
+    return gpus.multi_node_nvlink or bool(gpus.board and compute_domains_own_imex(host) and not adopted)
 
 
 def compute_domains_own_imex(host: Host) -> bool:
@@ -85,7 +119,7 @@ def compute_domains_own_imex(host: Host) -> bool:
 def secure_boot_rejects_dkms(host: Host) -> bool:
     survey = host.survey
     # A loaded module that DKMS built shows that the kernel takes them, whatever the firmware's lists say.
-    proven = survey["driver"]["loaded_version"] and "dkms" in survey["packages"] and not _has_prebuilt(host)
+    proven = survey["driver"]["loaded_version"] and survey["driver"]["built_by_dkms"] and not _has_prebuilt(host)
     secure = survey["secure_boot"]
     return secure["enabled"] and not secure["enrolled"] and not proven and not host.settings.bakes_image
 
@@ -125,7 +159,7 @@ def _version(host: Host, family: systems.Family, current: Record | None) -> str:
 
 
 def _has_prebuilt(host: Host) -> bool:
-    return any(name.startswith("linux-modules-nvidia-") for name in host.survey["packages"])
+    return any(re.match(r"linux-modules-nvidia-\d", name) for name in host.survey["packages"])
 
 
 def _uses_prebuilt(host: Host, names: systems.PackageNames, current: Record | None) -> bool:
@@ -139,7 +173,9 @@ def _uses_prebuilt(host: Host, names: systems.PackageNames, current: Record | No
     )
 
 
-def _fabric_packages(host: Host, family: systems.Family, names: systems.PackageNames) -> tuple[list[str], list[str]]:
+def _fabric_packages(
+    host: Host, family: systems.Family, names: systems.PackageNames, core: list[str]
+) -> tuple[list[str], list[str]]:
     """Those at the driver's version, and those with versions of their own."""
     members: list[str] = []
     extras: list[str] = []
@@ -150,6 +186,11 @@ def _fabric_packages(host: Host, family: systems.Family, names: systems.PackageN
             extras += family.nvlink5_packages
     if wants_imex(host):
         members.append("nvidia-imex")
+    # An adopted set may have them already, under older names. One that runs Fabric Manager has all that this needs.
+    had = [name.replace("fabric-manager", "fabricmanager") for name in core]
+    if any(name.startswith("nvidia-fabricmanager") for name in had):
+        members = [name for name in members if name == "nvidia-imex"]
+    members = [name for name in members if not any(other.startswith(name) for other in had)]
     if members and names.fabric_suffix is None:
         message = f"this host's GPUs need {members[0]}, which the distribution's archive lacks"
         raise Obstacle("package_unavailable", message, "Set nvidia_driver_source: nvidia for this host.")
@@ -178,9 +219,7 @@ def _sources(host: Host, family: systems.Family, repository: Repository | None) 
     return sources
 
 
-def _is_incomplete(host: Host) -> bool:
-    units = host.survey["services"]
-    unbuilt = any(not host.survey["driver"]["modules"][kernel] for kernel in kernels(host))
-    no_fabric_manager = wants_fabric_manager(host) and FABRIC_MANAGER not in units
+def _is_incomplete(host: Host, version: str) -> bool:
+    modules = [host.survey["driver"]["modules"][kernel] for kernel in kernels(host)]
     unlocked = not set(packages.manager(host).LOCK_PACKAGES) <= host.survey["packages"].keys()
-    return unbuilt or unlocked or (no_fabric_manager and not host.settings["nvidia_driver_packages"])
+    return unlocked or not all(module and module["version"] == version for module in modules)

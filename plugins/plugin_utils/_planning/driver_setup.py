@@ -1,10 +1,11 @@
 """What goes around the driver's packages: module settings, the modules to load, and services."""
 
+from ...module_utils._driver import ADD_ON_MODULES, SERVICES
 from .._names import DRIVER
 from . import changes, driver_packages, hardware
 from .changes import HEADER, Files
 from .driver_packages import FABRIC_MANAGER, IMEX
-from .model import Disruption, Host, Step
+from .model import Disruption, Host, Obstacle, Step
 
 PERSISTENCED = "nvidia-persistenced.service"
 BLACKLIST = "/etc/modprobe.d/gpufleet-nouveau.conf"
@@ -34,13 +35,15 @@ def own_files(host: Host) -> Files:
 
 
 def files(host: Host, branch: str) -> Files:
+    options_file = host.settings["nvidia_driver_module_options_file"]
     wanted = {
         BLACKLIST: "blacklist nouveau\noptions nouveau modeset=0\n",
         AT_BOOT: "".join(f"{module}\n" for module in ("nvidia", "nvidia_uvm", *extra_modules(host))),
-        host.settings["nvidia_driver_module_options_file"]: _options(host, branch),
+        options_file: _options(host, branch),
         changes.drop_in_path(PERSISTENCED): PERSISTENCED_DROP_IN * host.settings["nvidia_driver_persistence_enabled"],
         changes.drop_in_path(IMEX): IMEX_MARK * _masks_imex(host),
     }
+    _refuse_to_overwrite(host, options_file, wanted[options_file])
     return own_files(host) | {path: HEADER + text for path, text in wanted.items() if text}
 
 
@@ -55,6 +58,13 @@ def options_change(host: Host, wanted: Files) -> bool:
 def extra_modules(host: Host) -> list[str]:
     nvlink5 = driver_packages.wants_fabric_manager(host) and hardware.of(host).board == "nvlink5"
     return ["mlx5_core", "ib_umad"] * nvlink5 + ["nvidia_peermem"] * host.settings["nvidia_driver_peermem_enabled"]
+
+
+def load_arguments(host: Host) -> dict[str, list[str]]:
+    """For driver_module: the modules that must load, and what the host had running that a reload would take away."""
+    add_ons = [module for module in host.survey["driver"]["other_modules"] if module in ADD_ON_MODULES]
+    running = [name for name, unit in host.survey["services"].items() if name in SERVICES and unit["active"]]
+    return {"modules": extra_modules(host), "restore": add_ons + running}
 
 
 def services(host: Host, earlier: list[Step]) -> list[Step]:
@@ -113,6 +123,18 @@ def _options(host: Host, branch: str) -> str:
         # Debian's renaming reaches the other modules too: nvidia_uvm is nvidia-current_uvm.
         lines += [f"options {(module or 'nvidia').replace('nvidia', alias, 1)} {name}={value}\n" for alias in aliases]
     return "".join(lines)
+
+
+def _refuse_to_overwrite(host: Host, path: str, wanted: str) -> None:
+    """Someone else's file may become ours only if nothing in it is lost."""
+    present = host.survey["files"].get(path, "")
+    if not wanted or present.startswith(HEADER):
+        return
+    lines = [line.strip() for line in present.splitlines()]
+    others = [line for line in lines if line and not line.startswith(("#", "options nvidia")) and "nouveau" not in line]
+    if others or _option_words(present) - _option_words(wanted):
+        fix = "Leave nvidia_driver_module_options_file (or nvidia_driver_module_file) unset, or name a new file."
+        raise Obstacle("not_ours", f"{path} holds settings that the module options would overwrite", fix)
 
 
 def _option_words(text: str) -> set[tuple[str, str]]:

@@ -13,6 +13,7 @@ class Generation:
     first_id: int
     flavors: tuple[str, ...]
     last_branch: int = 999
+    first_branch: int = 0
 
 
 FLAVORS = ("open", "proprietary")  # the preferred one first
@@ -20,7 +21,7 @@ GENERATIONS = (
     Generation("Kepler or older", 0, ()),
     Generation("Maxwell, Pascal or Volta", 0x1340, ("proprietary",), 580),
     Generation("Turing to Hopper", 0x1E00, FLAVORS),
-    Generation("Blackwell or newer", 0x2900, ("open",)),
+    Generation("Blackwell or newer", 0x2900, ("open",), first_branch=570),
 )
 GRACE = Generation("Grace", 0, ("open",))
 
@@ -92,7 +93,18 @@ def of(host: Host) -> Hardware:
 def generation(device_id: str) -> Generation:
     if device_id in BY_DEVICE_ID and BY_DEVICE_ID[device_id].grace:
         return GRACE
+    return _by_range(device_id)
+
+
+def _by_range(device_id: str) -> Generation:
     return [known for known in GENERATIONS if known.first_id <= int(device_id, 16)][-1]
+
+
+def refuse_if_too_old(hardware: Hardware, version: str) -> None:
+    by_id = map(_by_range, hardware.device_ids)
+    for known in (known for known in by_id if int(version.partition(".")[0]) < known.first_branch):
+        fix = "Use branch 580 or newer, from NVIDIA's repository."
+        raise Obstacle("unsupported_gpu", f"driver {version} is older than this host's GPUs ({known.name})", fix)
 
 
 def choose_flavor(hardware: Hardware, branch: str, wanted: str, installed: str) -> str:

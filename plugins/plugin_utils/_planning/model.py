@@ -88,7 +88,7 @@ class Plan:
     notes: list[str] = field(default_factory=list)
     # By role, the steps that put the earlier packages back, and what an offline site must mirror.
     rollbacks: dict[str, list[Step]] = field(default_factory=dict)
-    mirror: dict[str, dict[str, Any]] = field(default_factory=dict)
+    mirror: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     # The pods and processes that a reload has to wait for.
     workloads: list[str] = field(default_factory=list)
     # The version that is loaded once the selected steps are done; empty if none is.

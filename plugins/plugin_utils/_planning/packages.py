@@ -7,7 +7,7 @@ from types import ModuleType
 from ...module_utils._files import checksum
 from ...module_utils._packages import matches
 from ...module_utils._resolution import Offer, Repository, Request, needs_key
-from ...module_utils._versions import within
+from ...module_utils._versions import upstream, within
 from . import apt, changes, dnf, records
 from .model import Disruption, Host, Obstacle, Plan, Step
 from .records import Record
@@ -33,6 +33,8 @@ class Wish:
     current: Record | None
     # The set is in place, but something that belongs with it is missing.
     incomplete: bool = False
+    # Only what is missing is added to an adopted set, from the host's own sources.
+    as_adopted: bool = False
 
 
 def manager(host: Host) -> ModuleType:
@@ -81,9 +83,23 @@ def wanted_version(host: Host, role: str, record: Record | None, series: str) ->
     return record.version if record and keep else series
 
 
-def removal(host: Host, role: str, record: Record | None, family: list[str]) -> Wish:
-    ours = [*record.packages, *record.companions] if record else []
-    return Wish(role, request(family, remove=sorted(set(ours) & host.survey["packages"].keys())), {}, record)
+def installed_set(host: Host, wish: Wish) -> set[str]:
+    """By the record and by version: after a killed run, the record may name packages that never came."""
+    record, asked = wish.current, wish.request
+    if not record:
+        return set()
+    installed = host.survey["packages"]
+    by_version = (
+        name for name in installed if matches(name, asked["family"]) and upstream(installed[name]) == asked["replaces"]
+    )
+    return {*by_version, *record.packages} & installed.keys()
+
+
+def removal(host: Host, role: str, record: Record | None, family: list[str], found: str) -> Wish:
+    wish = Wish(role, request(family, replaces=found or (record.version if record else "")), {}, record)
+    companions = set(record.companions if record else ()) & host.survey["packages"].keys()
+    wish.request["remove"] = sorted(installed_set(host, wish) | companions)
+    return wish
 
 
 def is_settled(host: Host, wish: Wish) -> bool:
@@ -96,18 +112,29 @@ def is_settled(host: Host, wish: Wish) -> bool:
     if (record.version, record.choices) != (asked["version"], wish.choices):
         return False
     has_key = not needs_key(asked) or manager(host).key_path(wish.role) in host.survey["files"]
-    as_resolved = record.origin == _origin(asked) and has_key and set(asked["packages"]) <= record.packages.keys()
-    return (as_resolved or not record.origin) and record.packages.items() <= host.survey["packages"].items()
+    as_resolved = not record.origin or (record.origin == _origin(asked) and has_key)
+    is_whole = (
+        set(asked["packages"]) <= record.packages.keys() and record.packages.items() <= host.survey["packages"].items()
+    )
+    return as_resolved and is_whole
 
 
 def plan(host: Host, result: Plan, wish: Wish, cost_of_change: Disruption) -> tuple[Record, list[Step]]:
     """`cost_of_change` is the disruption of replacing installed members of the set. Adding members costs less."""
     role, asked, earlier = wish.role, wish.request, wish.current
-    result.mirror[role] = _to_mirror(asked, dict.fromkeys(asked["packages"] + asked["extras"], ""))
+    # By name first, for a host that cannot reach the repository yet.
+    named = dict.fromkeys(asked["packages"] + asked["extras"], "")
+    result.mirror[role] = _to_mirror(asked, named)
     offer = None if is_settled(host, wish) else _offer(host, role)
     record = _record(wish, offer) if offer else earlier
     assert record
-    result.mirror[role] = _to_mirror(asked, record.packages | (offer["installs"] if offer else {}))
+    result.mirror[role] = _to_mirror(asked, named | record.packages | (offer["installs"] if offer else {}))
+    if offer and not offer["reversible"]:
+        result.notes.append(f"no source has the installed packages of {role} any more, so they cannot be put back")
+    if offer and offer["lacking"]:
+        result.notes.append(
+            f"no source has {', '.join(offer['lacking'])} for the installed kernel: run site after each kernel update"
+        )
 
     # The record comes first: a run that is killed halfway must find the packages to be ours.
     files: changes.Files = {records.path(role): record.serialize()} | dict.fromkeys(_own_files(host, role))
@@ -143,27 +170,35 @@ def rollback(host: Host, wish: Wish, steps: list[Step]) -> list[Step]:
     for path in (step.arguments["path"] for step in steps if step.action == "file"):
         action = "cleanup" if path == records.path(role) else "file"
         undo.append(Step(role, action, f"restore {path}", arguments={"path": path, "content": before.get(path)}))
-    touched = {*offer["installs"], *offer["removes"], *(wish.current.packages if wish.current else ())}
-    installed = host.survey["packages"]
-    earlier = [name for name in sorted(touched & installed.keys()) if matches(name, wish.request["family"])]
-    if offer["adds"]:
-        undo.append(Step(role, "purge", "remove the new packages", arguments=offer["adds"]))
+    family, installed = wish.request["family"], host.survey["packages"]
+    touched = {*offer["installs"], *offer["removes"], *installed_set(host, wish)}
+    earlier = [name for name in sorted(touched & installed.keys()) if matches(name, family)]
+    # Headers too, since their scripts build the module. Other dependencies stay: someone else may need them by now.
+    if new := [name for name in offer["adds"] if matches(name, family) or name.startswith("linux-headers-")]:
+        undo.append(Step(role, "purge", "remove the new packages", arguments=new))
     if earlier:
         specs = [manager(host).spec(name, installed[name]) for name in earlier]
-        undo.append(Step(role, "packages", "install the earlier set", arguments=specs))
+        undo.append(
+            Step(
+                role,
+                "packages",
+                "install the earlier set",
+                arguments=specs,
+                details={"set": {name: installed[name] for name in earlier}},
+            )
+        )
     return undo
 
 
 def _package_steps(host: Host, wish: Wish, record: Record, offer: Offer, cost_of_change: Disruption) -> list[Step]:
-    role, installed, earlier = wish.role, host.survey["packages"], wish.current
-    leftover = earlier.packages.keys() & installed.keys() if earlier else set()
+    role, installed, leftover = wish.role, host.survey["packages"], installed_set(host, wish)
     obsolete = sorted(leftover - record.packages.keys() - set(offer["removes"]))
     replaced = offer["removes"] or obsolete or record.packages.keys() & installed.keys() & offer["installs"].keys()
-    # Packages' scripts run daemon-reload.
+    # New unit files take a daemon-reload.
     cost = max(cost_of_change if replaced else Disruption.NONE, changes.daemon_reload_cost(host))
     steps = []
     if offer["install"]:
-        before = earlier.version if earlier and leftover else ""
+        before = wish.request["replaces"] if leftover else ""
         component = " ".join([role.removeprefix("nvidia_"), record.version])
         component += f" ({record.choices['flavor']})" if "flavor" in record.choices else ""
         summary = f"install the {component}" + (f" in place of {before}" if before else "")
@@ -186,9 +221,8 @@ def _repair(host: Host, role: str) -> list[Step]:
 def _record(wish: Wish, offer: Offer) -> Record:
     added = [name for name in offer["adds"] if matches(name, wish.request["family"])]
     companions = {*added, *(wish.current.companions if wish.current else ())} - {*offer["packages"], *offer["removes"]}
-    return Record(
-        offer["version"], wish.choices, _origin(wish.request), offer["packages"], sorted(companions), offer["stream"]
-    )
+    origin = [] if wish.as_adopted else _origin(wish.request)
+    return Record(offer["version"], wish.choices, origin, offer["packages"], sorted(companions), offer["stream"])
 
 
 def _offer(host: Host, role: str) -> Offer:
@@ -208,10 +242,11 @@ def _origin(asked: Request) -> list[str]:
     return [source["url"], source["key_url"], checksum(source["key_data"])[:16]] if source else ["the host"]
 
 
-def _to_mirror(asked: Request, packages: dict[str, str]) -> dict[str, object]:
+def _to_mirror(asked: Request, packages: dict[str, str]) -> list[dict[str, object]]:
     source = asked["repository"]
-    return {
+    main: dict[str, object] = {
         "url": source["url"] if source else None,
         "key": source["key_url"] if source else None,
         "packages": packages,
     }
+    return [main, *dnf.epel_to_mirror(asked["sources"])]

@@ -185,10 +185,13 @@ def package_names(family: Family, source: str, branch: str) -> PackageNames:
     return [names for names in table if names.first_branch <= int(branch or 0)][-1]
 
 
-def header_followers(family: Family, installed: dict[str, str]) -> dict[str, str]:
-    """At the kernel package's own version, so that they bring no new kernel now."""
+def kernel_followers(family: Family, installed: dict[str, str], prebuilt: str) -> dict[str, str]:
+    """The packages that bring headers, or the `prebuilt` modules, with each future kernel.
+
+    At the kernel package's own version, so that they bring no new kernel now.
+    """
     return {
-        match.expand(follower): version
+        match.expand(prebuilt.replace("{k}", r"\1") or follower): version
         for name, version in installed.items()
         for pattern, follower in family.header_followers.items()
         if (match := re.fullmatch(pattern, name))

@@ -14,6 +14,7 @@ PACKAGES = ["nvidia-container-toolkit", BASE, "libnvidia-container-tools", "libn
 FINGERPRINT = "C95B321B61E88C1809C4F759DDCAE044F796ECB0"
 OLDEST_SAFE = "1.19.1"
 
+CDI_WATCH = "nvidia-cdi-refresh.path"
 CDI_REFRESH = "nvidia-cdi-refresh.service"
 # nvidia-ctk leaves out device nodes that do not exist yet, and a container without /dev/nvidia-uvm has no CUDA.
 # The vendor's own condition looks for nvidia.ko, which Debian's packages call otherwise.
@@ -21,9 +22,6 @@ CDI_DROP_IN = (
     "[Service]\nExecCondition=\n"
     "ExecStartPre=/usr/bin/nvidia-ctk system create-device-nodes --control-devices --load-kernel-modules\n"
 )
-# While an image is baked, the packages' scripts must not load the driver. What is in /run does not reach the image.
-WHILE_BAKING = changes.drop_in_path(CDI_REFRESH).replace("/etc/", "/run/", 1)
-ONLY_IF_LOADED = "[Unit]\nConditionPathExists=/sys/module/nvidia\n"
 
 
 def wish(host: Host) -> packages.Wish:
@@ -56,11 +54,11 @@ def plan(host: Host, result: Plan) -> None:
     if numbers(record.version) < numbers(OLDEST_SAFE):
         result.notes.append(f"toolkit {record.version} is open to CVE-2026-24260; {OLDEST_SAFE} fixes it")
     steps += changes.files(host, TOOLKIT, {changes.drop_in_path(CDI_REFRESH): changes.HEADER + CDI_DROP_IN})
-    steps += changes.files(host, TOOLKIT, {WHILE_BAKING: ONLY_IF_LOADED if host.settings.bakes_image else None})
     stale = host.survey["cdi_problems"] or result.has(host.scope, "load") or any(s.action == "packages" for s in steps)
     steps += changes.service(
         host, TOOLKIT, CDI_REFRESH, "restarted" if result.driver_version and stale else None, steps
     )
+    steps += changes.service(host, TOOLKIT, CDI_WATCH, None if host.settings.bakes_image else "started", steps)
     if host.settings.removes_driver and result.has(host.scope, "unload"):
         steps.append(Step(TOOLKIT, "cleanup", f"delete {_cdi.SPEC}", arguments={"path": _cdi.SPEC, "content": None}))
     if undo := packages.rollback(host, wished, steps):

@@ -29,7 +29,7 @@ def build(states: list[HostState], *, finished: bool, stopped: Obstacle | None =
 def _mirror(states: list[HostState]) -> Report:
     """What a site with no way out must hold. The host's own sources have the URL null."""
     repositories: dict[tuple[str, str], set[str]] = {}
-    for source in (source for state in states for source in state.plan.mirror.values()):
+    for source in (source for state in states for sources in state.plan.mirror.values() for source in sources):
         listed = (f"{name} {version}".strip() for name, version in source["packages"].items())
         repositories.setdefault((source["url"], source["key"]), set()).update(listed)
     images = {state.settings.image(role) for state in states for role in CLUSTER_ROLES if state.settings.is_on(role)}

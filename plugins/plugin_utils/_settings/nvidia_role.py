@@ -1,7 +1,7 @@
 """The variables of NVIDIA's own role, nvidia.nvidia_driver, as our settings."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from ...module_utils._versions import upstream
@@ -64,3 +64,9 @@ REPLACEMENTS = {
 def replacement(name: str) -> str:
     """For that role's variables that we do not translate."""
     return next((ours for pattern, ours in REPLACEMENTS.items() if re.fullmatch(pattern, name)), "")
+
+
+def notes(names: Collection[str]) -> list[str]:
+    """Other roles use these names too, so they cannot be refused."""
+    shared = [name for name in ("epel_package", "epel_repo_key") if name in names]
+    return [f"{name} is not used here; nvidia_driver_epel_url says where dkms comes from" for name in shared]

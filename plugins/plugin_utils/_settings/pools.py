@@ -9,7 +9,7 @@ from typing import Any
 
 from .._cluster import syntax
 from .._names import DRIVER, POOL_LABEL
-from . import rules
+from . import nvidia_role, rules
 from .conversion import BadValue, convert
 from .specs import BY_ROLE, Spec
 
@@ -40,7 +40,8 @@ class Pool:
         # A pool's branch also overrides the host's version, and the other way round.
         release = (f"{DRIVER}_branch", f"{DRIVER}_version")
         reset = dict.fromkeys(release, "auto") if any(name in self.values for name in release) else {}
-        return values | reset | self.values
+        source = {nvidia_role.UBUNTU_FROM_NVIDIA: None} if f"{DRIVER}_source" in self.values else {}
+        return values | reset | source | self.values
 
 
 def parse(entries: list[dict[str, Any]]) -> tuple[list[Pool], list[str]]:

@@ -55,13 +55,15 @@ def note_failure(task: Task) -> Result:
         # A job started between the survey and the unload. The driver is as it was.
         state.halt = guard.busy([name_holder(holder) for holder in result["holders"]])
     else:
-        if task.arguments["module"].rpartition(".")[2] in INSTALLERS:
-            undo = state.plan.rollbacks.get(role, [])
+        module = task.arguments["module"].rpartition(".")[2]
+        # A driver that does not load is given up only for one that did.
+        if module in INSTALLERS or (module == "driver_module" and state.driver_version):
+            undo = _still_needed(task, state.plan.rollbacks.get(role, []))
             cause = _explain_build(task, state, role) or cause
         fix = "Choose a driver version that supports this kernel, or the other way round." if state.build_log else RETRY
         state.halt = Obstacle("step_failed", cause, fix, "failed")
     state.save()
-    return _for_role(state, undo) if undo else {}
+    return _for_role(state, undo, refresh=False) if undo else {}
 
 
 def note_rollback(task: Task) -> Result:
@@ -85,7 +87,7 @@ def _close(task: Task, state: HostState, *, for_reboot: bool) -> None:
     state.save()
 
 
-def _for_role(state: HostState, chosen: list[Step]) -> Result:
+def _for_role(state: HostState, chosen: list[Step], *, refresh: bool = True) -> Result:
     """By action, the arguments for the role's tasks."""
     assert state.survey
     actions = {action: [step.arguments for step in chosen if step.action == action] for action in ACTIONS}
@@ -93,7 +95,17 @@ def _for_role(state: HostState, chosen: list[Step]) -> Result:
         "manager": state.survey["os"]["package_manager"],
         "lock_timeout": state.settings["nvidia_package_lock_timeout"],
     }
-    return {"steps": actions | context}
+    return {"steps": actions | context | {"refresh": refresh}}
+
+
+def _still_needed(task: Task, undo: list[Step]) -> list[Step]:
+    """If the repository was what failed, no package has changed, and the way back must not depend on it."""
+    with contextlib.suppress(Obstacle, KeyError):
+        installed = task.run_module("gpu_facts", {})["ansible_facts"]["gpufleet"]["packages"] if undo else {}
+        return [
+            step for step in undo if step.action != "packages" or not step.details["set"].items() <= installed.items()
+        ]
+    return undo
 
 
 def _explain_build(task: Task, state: HostState, role: str) -> str:

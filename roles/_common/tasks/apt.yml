@@ -1,11 +1,8 @@
 ---
 - name: Change packages with apt
-  environment:
-    NEEDRESTART_SUSPEND: "1"  # or Ubuntu restarts other people's services
   module_defaults:
     ansible.builtin.apt:
       lock_timeout: "{{ _nvidia_steps.lock_timeout }}"
-      policy_rc_d: 101  # services start later, once the module is loaded
   block:
     - name: Remove packages
       ansible.builtin.apt:
@@ -17,7 +14,7 @@
     - name: Install the version set
       ansible.builtin.apt:
         name: "{{ _nvidia_steps.packages | first }}"
-        update_cache: true
+        update_cache: "{{ _nvidia_steps.refresh }}"
         install_recommends: false
         allow_downgrade: true
       when: _nvidia_steps.packages | length > 0

@@ -15,7 +15,7 @@
     - name: Install the version set
       ansible.builtin.dnf:
         name: "{{ _nvidia_steps.packages | first }}"
-        update_cache: true
+        update_cache: "{{ _nvidia_steps.refresh }}"
         install_weak_deps: false
         allow_downgrade: true
         allowerasing: true

@@ -30,7 +30,8 @@
 - name: Load the driver
   gpufleet.stack.driver_module:
     state: loaded
-    modules: "{{ _nvidia_steps.load | first }}"
+    modules: "{{ _nvidia_steps.load[0].modules }}"
+    restore: "{{ _nvidia_steps.load[0].restore }}"
   when: _nvidia_steps.load | length > 0
 
 - name: Start the driver's services
