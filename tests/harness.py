@@ -79,10 +79,11 @@ def play(playbook, *options, hosts=None, inventory=layout.INVENTORY, env=None, *
 
 def host_state(node):
     """All that a run could change on a node: files, modules, and the processes of its services."""
-    places = "/etc /usr /boot /sys/module /run/cdi /var/cache/{apt,dnf} /var/lib/{gpufleet,apt,dpkg,rpm/rpmdb.sqlite}"
+    places = "/etc /usr /boot /sys/module /run/cdi /var/cache/{apt,dnf} /var/lib/{gpufleet,apt,dpkg,dnf}"
     return client.ssh(
         node,
-        f"find {places} -xdev ! -type d -printf '%p %s %T@\\n' 2>/dev/null | sort | sha256sum; "
+        f"find {places} -xdev ! -type d ! -name '*.pyc' -printf '%p %s %T@\\n' 2>/dev/null | sort | sha256sum; "
+        "[ ! -e /etc/yum.repos.d/baseos.repo ] || rpm -qa; "
         "systemctl show -p MainPID containerd nvidia-persistenced; "
         "journalctl -q -t systemd | grep -ci 'reload.* requested\\|reloading' || true",
     )

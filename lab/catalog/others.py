@@ -90,9 +90,10 @@ def toolkit() -> Iterator[Package]:
                 f"{UNITS}/nvidia-cdi-refresh.service": CDI_SERVICE,
                 f"{UNITS}/nvidia-cdi-refresh.path": CDI_PATH,
             },
-            after_install='[ "$(systemctl is-system-running)" != offline ] || exit 0\n'
-            "systemctl daemon-reload\nsystemctl enable --now nvidia-cdi-refresh.path\n"
-            "systemctl enable --now nvidia-cdi-refresh.service || echo 'Warning: no CDI spec yet'",
+            after_install="systemctl daemon-reload\n"
+            + "".join(
+                f"systemctl enable --now nvidia-cdi-refresh.{kind} || echo Warning\n" for kind in ("path", "service")
+            ),
         )
         parts = (f"nvidia-container-toolkit-base (= {version})", f"libnvidia-container-tools (>= {version})")
         yield Package("nvidia-container-toolkit", version, parts)

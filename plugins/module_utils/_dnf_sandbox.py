@@ -144,9 +144,17 @@ class DnfSandbox:
         return [line.split() for line in done.stdout.splitlines() if len(line.split()) == len(fields.split())]
 
     def _dnf(self, *arguments: str) -> Completed:
-        places = {"reposdir": "repos", "cachedir": "cache", "logdir": "log", "pluginconfpath": "plugins"}
+        places = {
+            "reposdir": "repos",
+            "cachedir": "cache",
+            "logdir": "log",
+            "persistdir": "state",
+            "pluginconfpath": "plugins",
+        }
         options = [f"--setopt={name}={self.root / directory}" for name, directory in places.items()]
-        return run(["dnf", *options, "--setopt=timeout=30", *arguments], TIMEOUT)
+        return run(
+            ["dnf", *options, "--disableplugin=generate_completion_cache", "--setopt=timeout=30", *arguments], TIMEOUT
+        )
 
 
 def _cause(done: Completed) -> str:

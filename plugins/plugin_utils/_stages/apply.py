@@ -5,7 +5,7 @@ import contextlib
 from ...module_utils._driver import name_holder
 from .._cluster import closing
 from .._cluster.api import ClusterError
-from .._names import HOST_ROLES
+from .._names import DRIVER, HOST_ROLES
 from .._planning import guard
 from .._planning.model import Disruption, Obstacle, Step, disruption_of
 from .state import HostState
@@ -46,6 +46,8 @@ def steps(task: Task) -> Result:
 def note_failure(task: Task) -> Result:
     """Returns the steps of a rollback, if one is called for."""
     state, role, result = task.state(), task.arguments["role"], task.arguments["result"]
+    if role != DRIVER:
+        state.driver_version = state.plan.driver_version  # the driver's steps are done
     cause = f"the task '{task.arguments['task']}' failed: {module_failure(result)}"
     undo: list[Step] = []
     if state.halt:
