@@ -6,6 +6,7 @@
        else 'localhost' if not query('inventory_hostnames', 'all')
        else undef(hint='No host matches nvidia_hosts (default: the group gpu_nodes). Check the inventory.') }}
   gather_facts: false
+  strategy: ansible.builtin.linear
   tags: [always]
   tasks:
     - name: Read the settings

@@ -4,6 +4,7 @@
     {{ nvidia_hosts | default('gpu_nodes') if query('inventory_hostnames', nvidia_hosts | default('gpu_nodes'))
        else undef(hint='No host matches nvidia_hosts (default: the group gpu_nodes). Check the inventory.') }}
   gather_facts: false
+  strategy: ansible.builtin.linear
   tags: [always]
   vars:
     _nvidia_run: site
@@ -27,6 +28,7 @@
 - name: Prove the hosts and report
   hosts: "{{ nvidia_hosts | default('gpu_nodes') }}"
   gather_facts: false
+  strategy: ansible.builtin.linear
   tags: [always]
   tasks:
     - name: Prove

@@ -135,19 +135,21 @@ def ready_apps(node):
     return {pod["metadata"]["labels"]["app"] for pod in ready} - {"nvidia-dra-driver-controller"}
 
 
-def start_job(name, node, gpus=1):
-    """A user's pod with a ResourceClaim. Returns the claim once the pod runs."""
+def start_job(name, node, gpus=1, namespace="default", image="example.com/train:1"):
+    """A user's pod with a ResourceClaim. Returns the claim once the kubelet has taken the pod on."""
     request = {"name": "gpu", "exactly": {"deviceClassName": "gpu.nvidia.com", "count": gpus}}
     claim = {"devices": {"requests": [request]}}
     pod = {
         "nodeSelector": {"kubernetes.io/hostname": node},
         "resourceClaims": [{"name": "gpu", "resourceClaimName": name}],
-        "containers": [{"name": "train", "image": "example.com/train:1", "resources": {"claims": [{"name": "gpu"}]}}],
+        "containers": [{"name": "train", "image": image, "resources": {"claims": [{"name": "gpu"}]}}],
     }
     for api_version, kind, body in (("resource.k8s.io/v1", "ResourceClaim", claim), ("v1", "Pod", pod)):
-        create({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": body})
-    wait_for(f"the pod {name} to run", lambda: client.get(f"pod {name}")["status"]["phase"] == "Running", 30)
-    return client.get(f"resourceclaim {name}")
+        create(
+            {"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "namespace": namespace}, "spec": body}
+        )
+    wait_for(f"the pod {name}", lambda: "containerStatuses" in client.get(f"pod {name} -n {namespace}")["status"], 30)
+    return client.get(f"resourceclaim {name} -n {namespace}")
 
 
 def end_job(name):

@@ -1,5 +1,6 @@
 """Reads one host's settings from its variables, and starts its state. It contacts nothing."""
 
+from difflib import get_close_matches
 from importlib.util import find_spec
 from typing import Any
 
@@ -27,6 +28,9 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         if MISSING:
             raise AnsibleActionFail(missing_required_lib(", ".join(MISSING), reason="on the controller"))
         values, faults = settings.resolve(list(task_vars), self._value)
+        tags = {*task_vars["ansible_run_tags"], *task_vars["ansible_skip_tags"]} - {*ROLES, *self._task.tags}
+        for tag in sorted(tags):
+            faults += [f"{tag} is not a tag; did you mean {role}?" for role in get_close_matches(tag, ROLES, 1, 0.9)]
         name = str(task_vars["inventory_hostname"])
         HostState(name, self._scope(task_vars), values, faults, notes=nvidia_role.notes(task_vars)).save()
         return {"changed": False}
@@ -45,5 +49,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             return Scope("site", (run,), (run,), check_mode)
         # Tags do not reach into dynamic includes, so the plays always run and the steps are filtered here.
         asked, skipped = set(task_vars["ansible_run_tags"]), set(task_vars["ansible_skip_tags"])
-        selected = tuple(role for role in ROLES if asked & {"all", "tagged", role} and role not in skipped)
+        # The tags of an import_playbook stand for all roles.
+        everything = {"all", "tagged", *self._task.tags} - {"always"}
+        selected = tuple(role for role in ROLES if asked & {*everything, role} and role not in skipped)
         return Scope(run, ROLES, selected, check_mode)

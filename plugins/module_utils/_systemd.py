@@ -17,6 +17,10 @@ class Unit(TypedDict):
     kill_mode: str
 
 
+def unit_name(name: str) -> str:
+    return name if "." in name else f"{name}.service"
+
+
 def units(names: Iterable[str]) -> dict[str, Unit]:
     """Those of the units that exist."""
     names = list(names)

@@ -77,7 +77,7 @@ import os
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import _driver, _driver_loading
+from ..module_utils import _driver, _driver_loading, _systemd
 from ..module_utils._process import HostError
 
 
@@ -93,8 +93,7 @@ def main() -> None:
     )
     state = module.params["state"]
     modules = [name.replace("-", "_") for name in module.params["modules"]]
-    extra = [name if "." in name else f"{name}.service" for name in module.params["services"]]
-    services = [*_driver.SERVICES, *extra]
+    services = [*_driver.SERVICES, *map(_systemd.unit_name, module.params["services"])]
     before, after = _driver.loaded_version(), ""
     if state != "unloaded":
         on_disk = _driver.module_file(os.uname().release)

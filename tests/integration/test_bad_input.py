@@ -99,10 +99,11 @@ def test_the_report_is_written_when_every_host_is_unreachable():
 
 def test_bad_settings_stop_the_run_before_any_host_is_contacted():
     hosts = {"gpu1": {"nvidia_driver_version": 580.10}, "gpu2": {"nvidia_dra_enable": False}}
-    run = play("site", hosts=hosts, nvidia_toolkit_enabled="flase")
+    run = play("site", "--tags nvidia_drvier", hosts=hosts, nvidia_toolkit_enabled="flase")
     assert run.code != 0
     assert "Survey the host]" not in run.output
     message = run.host("gpu3")["message"]
+    assert "nvidia_drvier is not a tag; did you mean nvidia_driver?" in message
     assert all(words in message for words in ("quote it (gpu1)", "did you mean nvidia_dra_enabled? (gpu2)", "'flase'"))
 
 

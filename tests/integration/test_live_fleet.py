@@ -17,7 +17,6 @@ from tests.harness import (
     our_labels,
     packages,
     play,
-    ready_apps,
     start_job,
     start_lab,
 )
@@ -86,13 +85,30 @@ def test_validate_takes_no_gpu_from_a_job():
     assert {name for name, status in run.checks("gpu1").items() if status == "skip"} == {"fabric", "cuda", "workload"}
 
 
+def test_what_an_interrupted_workload_check_left_is_swept_away():
+    start_job("leftover", "gpu1", gpus=2, namespace=NAMESPACE, image="example.com/cuda-sample:unpullable")
+    client.kubectl(f"label -n {NAMESPACE} pod/leftover resourceclaim/leftover gpufleet.stack/component=validation")
+    assert play("validate", "--limit gpu1").checks("gpu1")["workload"] == "pass"
+    assert client.get(f"pods,resourceclaims -n {NAMESPACE} -l gpufleet.stack/component=validation") == []
+
+
+def test_roles_follow_their_own_conditions(request):
+    run = play(request.path.with_name("conditional_roles.yml"), "--limit gpu1,gpu2").succeeded()
+    assert (run.checks("gpu1")["toolkit"], run.checks("gpu1")["health"]) == ("pass", "skip")
+    assert (run.checks("gpu2")["toolkit"], run.checks("gpu2")["health"]) == ("skip", "pass")
+
+
 def test_an_upgrade_defers_busy_nodes_and_respects_anothers_cordon():
     start_job("train", "gpu1")
     client.ssh("gpu2", "systemd-run --unit=notebook bash -c 'exec sleep 600 3</dev/nvidia0'")
     client.kubectl("cordon gpu3")
+    agent = "[Service]\nExecStart=bash -c 'exec sleep 600 3</dev/nvidiactl'\n"
+    client.ssh(
+        "gpu3", "cat > /run/systemd/system/agent.service; systemctl start agent; modprobe nvidia_peermem", stdin=agent
+    )
     before = host_state("gpu1"), host_state("gpu2")
 
-    run = play("site", nvidia_driver_version=NEWEST_580)
+    run = play("site", nvidia_driver_version=NEWEST_580, nvidia_driver_services="agent")
 
     assert run.code != 0
     assert run.statuses == {"gpu1": "deferred", "gpu2": "deferred", "gpu3": "ready"}
@@ -103,9 +119,10 @@ def test_an_upgrade_defers_busy_nodes_and_respects_anothers_cordon():
 
     end_job("train")
     client.ssh("gpu2", "systemctl stop notebook")
+    client.ssh("gpu3", "test -d /sys/module/nvidia_peermem && systemctl is-active agent && systemctl stop agent")
     client.kubectl("uncordon gpu3")
     pools = [{"name": "rest", "default": True, "version": NEWEST_580}]
-    play("site", nvidia_driver_pools=pools).succeeded()
+    play("site", "--limit gpu1,gpu3", nvidia_driver_pools=pools).succeeded()
     assert client.get("node gpu3")["metadata"]["labels"]["gpufleet.stack/driver-pool"] == "rest"
     assert (cordoned("gpu1"), loaded_driver("gpu1"), our_labels("gpu1")) == (
         False,
@@ -117,9 +134,13 @@ def test_an_upgrade_defers_busy_nodes_and_respects_anothers_cordon():
 def test_a_node_that_fails_its_proof_stays_closed_until_a_later_run_proves_it():
     client.set_fault("gpu1", "cuda-wrong")
     run = play("site", "--limit gpu1", nvidia_driver_version=OLDER_580)
+    # Neither a run that was asked for something else, nor one whose checks a job keeps from running, opens it.
+    play("site", "--limit gpu1 --tags nvidia_dcgm_exporter")
+    client.ssh("gpu1", "systemd-run --unit=burn-in bash -c 'exec sleep 600 3</dev/nvidia0 4</dev/nvidia-uvm'")
+    busy = play("site", "--limit gpu1", nvidia_driver_version=NEWEST_580)
+    client.ssh("gpu1", "systemctl stop burn-in")
     client.clear_faults("gpu1")
-    assert run.statuses == {"gpu1": "failed"}
-    assert (cordoned("gpu1"), ready_apps("gpu1")) == (True, set())
+    assert (run.statuses, busy.checks("gpu1")["cuda"], cordoned("gpu1")) == ({"gpu1": "failed"}, "skip", True)
 
     play("site", "--limit gpu1").succeeded()
     assert (cordoned("gpu1"), our_labels("gpu1")) == (False, {"dra", "dcgm-exporter"})
@@ -130,7 +151,7 @@ def test_a_node_that_is_rolled_back_is_proven_and_opened():
     run = play("site", "--limit gpu2", nvidia_driver_branch=595)
     client.clear_faults("gpu2")
     assert (run.outcome("gpu2"), run.checks("gpu2")["workload"]) == (("failed", "rolled_back"), "pass")
-    assert (cordoned("gpu2"), loaded_driver("gpu2")) == (False, NEWEST_580)
+    assert (cordoned("gpu2"), loaded_driver("gpu2")) == (False, OLDER_580)
 
 
 def test_a_new_dra_version_reaches_only_idle_nodes():

@@ -193,7 +193,26 @@ def test_a_blocker_of_a_role_that_tags_leave_out_does_not_stop_the_host():
     result = plan(
         survey(packages={"libnvidia-container1": "1.20.0-1"}), scope=Scope("site", selected=("nvidia_driver",))
     )
-    assert (reasons(result), result.set_aside[0].reason) == ([], "not_ours")
+    assert (reasons(result), result.set_aside["nvidia_toolkit"].reason) == ([], "not_ours")
+
+
+def test_skipping_dra_leaves_the_exporter_and_its_check_for_later():
+    selected = ("nvidia_driver", "nvidia_toolkit", "nvidia_dcgm_exporter", "nvidia_validation")
+    result = plan(scope=Scope("site", selected=selected))
+    assert (reasons(result), actions(result, "nvidia_dcgm_exporter")) == ([], [])
+    assert not {"dra", "metrics"} & set(result.checks)
+
+
+def test_absent_takes_our_pods_off_also_when_no_module_is_loaded():
+    facts = converged()
+    facts["driver"]["loaded_version"] = ""
+    assert "remove_pods" in actions(plan(facts, labelled_cluster(), nvidia_driver_state="absent"), "nvidia_driver")
+
+
+@pytest.mark.parametrize("text", ["false", "", "[]", '{"cordoned": true}', '{"cordoned": 1, "labels": "x"}'])
+def test_an_annotation_that_was_edited_by_hand_claims_nothing(text):
+    node = Node("gpu1", annotations={"gpufleet.stack/closed": text, "gpufleet.stack/labels": text})
+    assert (node.closure, node.own_labels) == ({"cordoned": False, "labels": []}, {})
 
 
 def test_no_gpu_is_skipped_unless_some_were_expected():
@@ -207,8 +226,9 @@ def test_no_gpu_is_skipped_unless_some_were_expected():
 
 def test_exporters_use_standalone_engines_only_when_every_one_has_one():
     members = [(settings(nvidia_dcgm_enabled=True), Node("gpu2"))]
-    roles = Scope("site").roles
+    roles = Scope("site")
     assert pods.layout(roles, members, Cluster()).standalone_engine
+    assert not pods.layout(Scope("site", selected=("nvidia_dcgm_exporter",)), members, Cluster()).standalone_engine
     assert not pods.layout(roles, members, labelled_cluster()).standalone_engine
 
 

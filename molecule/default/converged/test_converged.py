@@ -84,6 +84,7 @@ def test_the_scheduler_gives_a_users_pod_a_gpu():
     claim = start_job("train", "debian13")
     (result,) = claim["status"]["allocation"]["devices"]["results"]
     assert (result["driver"], result["pool"]) == ("gpu.nvidia.com", "debian13")
+    assert client.get("pod train")["status"]["phase"] == "Running"
     end_job("train")
 
 

@@ -15,7 +15,7 @@ from .._names import MANAGER
 
 Object = dict[str, Any]
 
-CONNECT_AND_READ_SECONDS = (5, 60)
+CONNECT_SECONDS, READ_SECONDS = 5, 60
 RETRY_DELAYS = (0.25, 1, 3)
 TRANSIENT = (429, 500, 502, 503, 504)
 PAGE_SIZE = 500
@@ -102,12 +102,14 @@ class Api:
             time.sleep(delay)
         return dict(json.loads(self.text(method, path, body, **options)))
 
-    def text(self, method: str, path: str, body: Object | str | None = None, **options: Any) -> str:
+    def text(
+        self, method: str, path: str, body: Object | str | None = None, timeout: int = READ_SECONDS, **options: Any
+    ) -> str:
         """One attempt, for callers that poll anyway."""
         options["query_params"] = list(options.get("query_params", ()))  # the client appends to it
         try:
             response = self._client.request(
-                method, path, body, serialize=False, _request_timeout=CONNECT_AND_READ_SECONDS, **options
+                method, path, body, serialize=False, _request_timeout=(CONNECT_SECONDS, timeout), **options
             )
             return str(response.data.decode("utf-8", "replace"))
         except DynamicApiError as error:

@@ -1,7 +1,6 @@
 """The checks that look at a node through the API server. All nodes are checked in one polling loop."""
 
 import contextlib
-import re
 from collections.abc import Callable
 
 from ...module_utils import _checks
@@ -12,8 +11,6 @@ from .api import Api, ClusterError
 from .targets import NotYet, Target, View
 from .waiting import Poll, Say
 from .workload import WorkloadPods
-
-EXPORTER_PORT = 9400
 
 
 def run(api: Api, targets: list[Target], test_pods: WorkloadPods, timeout: int, say: Say) -> None:
@@ -27,7 +24,7 @@ def run(api: Api, targets: list[Target], test_pods: WorkloadPods, timeout: int, 
     unsettled: dict[tuple[str, str], NotYet] = {}
     try:
         for _ in poll:
-            view = View(api)
+            view = View(api, [target.node.name for target in targets if "metrics" in target.open_checks()])
             unsettled = {key: wait for target in targets for key, wait in _advance(view, target, checks).items()}
             if not unsettled:
                 return
@@ -82,6 +79,9 @@ def _check_dra(view: View, target: Target) -> Result:
     stale = {device.driver_version for device in devices if numbers(device.driver_version) != numbers(target.driver)}
     if target.driver and stale:
         raise NotYet(f"the node's ResourceSlices name driver {stale.pop()}, but {target.driver} is loaded", fix)
+    if _names.DRA in target.own_roles and (controller := view.crashing_controller()):
+        message = f"the node publishes its GPUs, but the compute-domain controller does not run: {controller.trouble}"
+        return _checks.warned(message, f"Run kubectl describe pod -n {controller.namespace} {controller.name}.")
     return _checks.passed(f"the node publishes all {len(published)} GPU(s)")
 
 
@@ -96,8 +96,7 @@ def _check_metrics(view: View, target: Target) -> Result:
         if not found:
             raise NotYet("no dcgm-exporter pod runs on the node", "Install one, or set nvidia_dcgm_exporter_enabled.")
         pod = found[0]
-    text = view.api.text("get", view.api.path("v1", "Pod", pod.namespace, f"{pod.name}:{EXPORTER_PORT}/proxy/metrics"))
-    served = set(re.findall(r'^DCGM_\w+\{(?:.*,)?UUID="([^"]+)"', text, re.M))
+    served = view.served_gpus(pod)
     missing = [str(number) for number, uuid in enumerate(target.gpus) if uuid not in served]
     if missing or not served:
         raise NotYet(f"pod {pod} serves no series for {'GPU ' + ', '.join(missing) if missing else 'any GPU'}", fix)

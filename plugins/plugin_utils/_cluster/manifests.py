@@ -43,10 +43,10 @@ def render(settings: Settings, layout: Layout) -> dict[str, list[Object]]:
     return {role: _render_role(role, settings, layout) for role in (["_common", *roles] if roles else [])}
 
 
-def template_digest(objects: list[Object]) -> str:
-    """That of the pod template of the role's DaemonSet."""
-    daemon_set = next(item for item in objects if item["kind"] == "DaemonSet")
-    return str(daemon_set["spec"]["template"]["metadata"]["annotations"][_names.TEMPLATE_ANNOTATION])
+def template_digests(objects: list[Object]) -> list[str]:
+    """Those of the pod templates of the DaemonSets."""
+    templates = (item["spec"]["template"] for item in objects if item["kind"] == "DaemonSet")
+    return [template["metadata"]["annotations"][_names.TEMPLATE_ANNOTATION] for template in templates]
 
 
 def _render_role(role: str, settings: Settings, layout: Layout) -> list[Object]:

@@ -33,14 +33,22 @@ class Node:
     @property
     def own_labels(self) -> dict[str, str]:
         """The descriptive labels that we wrote, and that nobody has changed since."""
-        written = json.loads(self.annotations.get(_names.LABELS_ANNOTATION, "{}")).get("labels", {})
+        written = self._noted(_names.LABELS_ANNOTATION, {"labels": {}})["labels"]
         return {key: value for key, value in written.items() if self.labels.get(key) == value}
 
     @property
     def closure(self) -> Object | None:
         """What we did to close this Node for a change, while it is closed."""
-        text = self.annotations.get(_names.CLOSED_ANNOTATION)
-        return dict(json.loads(text)) if text else None
+        is_closed = _names.CLOSED_ANNOTATION in self.annotations
+        return self._noted(_names.CLOSED_ANNOTATION, {"cordoned": False, "labels": []}) if is_closed else None
+
+    def _noted(self, annotation: str, blank: Object) -> Object:
+        """An annotation that someone has edited beyond use claims nothing as ours."""
+        try:
+            noted = json.loads(self.annotations.get(annotation, ""))
+            return dict(noted) if all(type(noted[key]) is type(blank[key]) for key in blank) else blank
+        except (ValueError, KeyError, TypeError):
+            return blank
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +87,7 @@ class Cluster:
     devices: dict[str, list[Device]] = field(default_factory=dict)
     # The UIDs of the pods that hold a claim on one of NVIDIA's devices.
     claimants: set[str] = field(default_factory=set)
-    # The (Node, device) pairs that are allocated to a claim.
+    # The (Node, device) pairs that are allocated to a user's claim.
     allocated: set[tuple[str, str]] = field(default_factory=set)
     serves_dra: bool = True
 

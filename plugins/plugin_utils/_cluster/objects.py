@@ -60,6 +60,11 @@ def _apply(api: Api, definition: Object, dry_run: bool) -> Object:
     try:
         return api.apply(definition, dry_run=dry_run, force=force)
     except ClusterError as error:
+        if error.status == 409 and not force:
+            raise ForeignObject(
+                f"{_title(definition)} exists, and its owner has given it labels that keep our pods out. "
+                "Set nvidia_cluster_namespace to a namespace of our own."
+            ) from None
         raise ClusterError(f"{_title(definition)} cannot be applied. {error}", error.status) from None
 
 

@@ -48,10 +48,11 @@ def claims(api: Api) -> tuple[set[str], set[tuple[str, str]]]:
     allocated: set[tuple[str, str]] = set()
     for item in _dra_items(api, "ResourceClaim"):
         status = item.get("status", {})
+        is_test = item["metadata"].get("labels", {}).get(_names.COMPONENT_LABEL) == _names.component(_names.VALIDATION)
         for result in status.get("allocation", {}).get("devices", {}).get("results", []):
             if result["driver"].endswith(".nvidia.com"):
                 claimants.update(consumer["uid"] for consumer in status.get("reservedFor", []))
-                if not result.get("adminAccess"):
+                if not result.get("adminAccess") and not is_test:
                     allocated.add((result["pool"], result["device"]))
     return claimants, allocated
 

@@ -1,13 +1,20 @@
 """What the cluster checks work on: the nodes to check, and one look at the cluster."""
 
+import re
 from collections.abc import Collection, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from ...module_utils import _checks
+from .. import _names
 from . import reading
 from .api import Api
 from .model import Cluster, Device, Node, Pod
+
+EXPORTER_PORT = 9400
+PARALLEL_SCRAPES = 32
+SCRAPE_SECONDS = 10
 
 
 class NotYet(Exception):
@@ -28,6 +35,8 @@ class Target:
     gpus: Sequence[str] = ()
     busy_gpus: Collection[str] = ()
     driver: str = ""
+    # By role, the digests of the pod templates that this run applied. An older pod proves nothing of them.
+    templates: dict[str, list[str]] = field(default_factory=dict)
     results: dict[str, _checks.Result] = field(default_factory=dict)
 
     def open_checks(self) -> list[str]:
@@ -37,8 +46,8 @@ class Target:
 class View:
     """The cluster during one round of polling. Each kind is listed at most once, and only if a check asks."""
 
-    def __init__(self, api: Api) -> None:
-        self.api = api
+    def __init__(self, api: Api, nodes_to_scrape: Collection[str]) -> None:
+        self.api, self._nodes_to_scrape = api, nodes_to_scrape
 
     @cached_property
     def devices(self) -> dict[str, list[Device]]:
@@ -62,7 +71,32 @@ class View:
             cause = "" if target.node.ready else ", which is not Ready"
             raise NotYet(f"no pod of {role} is on the Node{cause}", "Look at the events of its DaemonSet and the Node.")
         for pod in pods:
+            if pod.template not in target.templates.get(role, [pod.template]):
+                fix = "Look at the DaemonSet's other pods: its rollout stops at those that do not start."
+                raise NotYet(f"pod {pod} still has the earlier settings", fix)
             if pod.trouble:
                 fix = f"Run kubectl describe pod -n {pod.namespace} {pod.name}."
                 raise NotYet(f"pod {pod} is not ready: {pod.trouble}", fix)
         return pods[0]
+
+    def crashing_controller(self) -> Pod | None:
+        pods = (pod for on_node in self._ours.pods.values() for pod in on_node)
+        controllers = (pod for pod in pods if pod.component == _names.component(_names.DRA) and not pod.template)
+        return next((pod for pod in controllers if "BackOff" in pod.trouble), None)
+
+    def served_gpus(self, pod: Pod) -> set[str]:
+        """The UUIDs for which an exporter has series."""
+        return self._scrapes[pod.uid].result() if pod.uid in self._scrapes else self._scrape(pod)
+
+    @cached_property
+    def _scrapes(self) -> dict[str, Future[set[str]]]:
+        """Side by side: where a firewall drops them, each takes its whole timeout."""
+        pods = [pod for node in self._nodes_to_scrape for pod in self._ours.own_pods(node, _names.EXPORTER)]
+        with ThreadPoolExecutor(PARALLEL_SCRAPES) as pool:
+            return {pod.uid: pool.submit(self._scrape, pod) for pod in pods if not pod.trouble}
+
+    def _scrape(self, pod: Pod) -> set[str]:
+        path = self.api.path("v1", "Pod", pod.namespace, f"{pod.name}:{EXPORTER_PORT}/proxy/metrics")
+        return set(
+            re.findall(r'^DCGM_\w+\{(?:.*,)?UUID="([^"]+)"', self.api.text("get", path, timeout=SCRAPE_SECONDS), re.M)
+        )

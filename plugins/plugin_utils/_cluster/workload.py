@@ -21,13 +21,13 @@ KINDS = ((_names.RESOURCE_API, "ResourceClaim"), ("v1", "Pod"))
 class WorkloadPods:
     def __init__(self, api: Api, namespace: str, image: str, tolerations: list[dict[str, str]], timeout: int) -> None:
         self._api, self._instance, self._image, self._tolerations = api, namespace, image, tolerations
-        self._expires = int(time.time()) + timeout
+        self._timeout, self._expires = timeout, int(time.time()) + timeout
         self._pod_names: dict[str, str] = {}
         self._seen: tuple[View | None, dict[str, Object]] = (None, {})
 
     def check(self, view: View, target: Target) -> _checks.Result:
         node = target.node.name
-        pod = self._pods(view).get(self._pod_names[node]) if node in self._pod_names else None
+        pod = self._pods(view).get(self._pod_names.get(node, ""))
         if pod and pod["status"]["phase"] == "Succeeded":
             return _checks.passed("a pod claimed a GPU and ran CUDA on it")
         if pod and pod["status"]["phase"] == "Failed":
@@ -45,14 +45,8 @@ class WorkloadPods:
         raise NotYet(f"the test pod has not finished: {(pod and reading.trouble(pod)) or 'it is starting'}", fix)
 
     def clean_up(self) -> None:
-        if not self._pod_names:
-            return
-        for kind in KINDS:
-            for item in self._list(*kind):
-                metadata = item["metadata"]
-                expired = int(metadata.get("annotations", {}).get(EXPIRES_ANNOTATION, 0)) < time.time()
-                if expired or metadata["name"] in self._pod_names.values():
-                    self._api.delete(self._api.path(*kind, self._namespace, metadata["name"]))
+        for name in self._pod_names.values():
+            self._delete(name)
 
     @cached_property
     def _namespace(self) -> str:
@@ -63,12 +57,23 @@ class WorkloadPods:
 
     def _list(self, api_version: str, kind: str) -> list[Object]:
         selector = f"{_names.COMPONENT_LABEL}={COMPONENT}"
+        if not self._api.serves(api_version, kind):
+            return []
         return list(self._api.items(api_version, kind, self._namespace, label_selector=selector))
 
     def _pods(self, view: View) -> dict[str, Object]:
         if self._seen[0] is not view:
             self._seen = (view, {item["metadata"]["name"]: item for item in self._list("v1", "Pod")})
+            # What an interrupted run left behind may hold the very GPU that is needed now.
+            for metadata in (item["metadata"] for item in self._list(*KINDS[0])):
+                expired = int(metadata.get("annotations", {}).get(EXPIRES_ANNOTATION, 0)) < time.time()
+                if expired and metadata["name"] not in self._pod_names.values():
+                    self._delete(metadata["name"])
         return self._seen[1]
+
+    def _delete(self, name: str) -> None:
+        for kind in reversed(KINDS):
+            self._api.delete(self._api.path(*kind, self._namespace, name))
 
     def _start(self, node: str, busy_gpus: Collection[str]) -> None:
         name = self._pod_names.setdefault(node, f"gpufleet-workload-{secrets.token_hex(5)}")
@@ -93,6 +98,7 @@ class WorkloadPods:
         return {
             "restartPolicy": "Never",
             "automountServiceAccountToken": False,
+            "activeDeadlineSeconds": self._timeout,  # frees the GPU even if this run is killed
             "terminationGracePeriodSeconds": 5,
             "affinity": {
                 "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [here]}}

@@ -2,7 +2,7 @@
 
 from ...module_utils._checks import CLUSTER_CHECKS, HOST_CHECKS
 from .._names import CLUSTER_ROLES, DCGM, DRA, DRIVER, EXPORTER, TOOLKIT, VALIDATION
-from . import hardware
+from . import hardware, records
 from .model import Disruption, Host, Plan, disruption_of
 
 # What a role proves when it runs without nvidia_validation: alone, or picked by its tag.
@@ -26,7 +26,7 @@ def select(host: Host, result: Plan) -> None:
             result.checks.append(name)
 
 
-def awaits_driver_role(host: Host, result: Plan) -> bool:
+def _awaits_driver_role(host: Host, result: Plan) -> bool:
     """The run was asked for something that comes after the driver, on a host that has none yet."""
     left_out = host.settings.is_on(DRIVER) and DRIVER not in host.scope.selected
     return (
@@ -36,15 +36,17 @@ def awaits_driver_role(host: Host, result: Plan) -> bool:
 
 def _owed(host: Host, result: Plan) -> set[str]:
     scope = host.scope
-    if awaits_driver_role(host, result):
+    if _awaits_driver_role(host, result):
         return set()
     roles = set(scope.selected)
     if VALIDATION in roles:
         # Not for a role whose steps this run leaves undone.
         roles = set(PROVES) - {step.role for step in result.steps if step.role not in scope.selected}
-    elif host.node and (host.node.closure or disruption_of(result.steps_for(scope)) >= Disruption.RELOAD):
-        # A closed Node opens only when all that ran there works again.
-        roles |= set(filter(host.node.has, CLUSTER_ROLES))
+    roles -= result.set_aside.keys()
+    if host.node and (host.node.closure or disruption_of(result.steps_for(scope)) >= Disruption.RELOAD):
+        # Whatever the run was asked to do, a closed Node opens only when all that it had works again.
+        roles |= {DRIVER, *filter(host.node.has, CLUSTER_ROLES)}
+        roles |= {TOOLKIT} if records.path(TOOLKIT) in host.survey["files"] else set()
     return {name for role in roles for name in PROVES[role]}
 
 

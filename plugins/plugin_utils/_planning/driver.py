@@ -1,7 +1,7 @@
 """Plans the driver: its packages and files in order, and whether the modules must be loaded or reloaded."""
 
 from ...module_utils import _proof
-from .._names import DRIVER
+from .._names import CLUSTER_ROLES, DRIVER
 from . import changes, driver_packages, driver_setup, hardware, packages, records
 from .model import Disruption, Host, Obstacle, Plan, Step
 
@@ -40,13 +40,13 @@ def plan(host: Host, result: Plan) -> None:
             fix = "Set nvidia_driver_activate: true, or unload the driver first."
             raise Obstacle("driver_loaded", f"driver {loaded} is loaded, and would not match what is installed", fix)
     else:
-        steps = [_unload(loaded)] * reload + steps + _load(host, record, reload or not loaded)
+        steps = [_unload(host)] * reload + steps + _load(host, record, reload or not loaded)
     if record.choices["modules"] == "dkms" and any(step.action == "build" or step.details.get("to") for step in steps):
         _check_secure_boot(host)
     result.steps += steps + driver_setup.services(host, steps)
     if not driver["runfile"] and (undo := packages.rollback(host, wish, steps)):
         # Nothing may fail on the way back, so the extra modules are restored, not required.
-        back = {"modules": [], "restore": driver_setup.load_arguments(host)["restore"]}
+        back: dict[str, list[str]] = driver_setup.load_arguments(host) | {"modules": []}
         undo += [step for step in steps if step.action == "finish"]
         result.rollbacks[DRIVER] = undo + [Step(DRIVER, "load", f"load the driver {loaded}", arguments=back)] * reload
     if DRIVER in host.scope.selected and not host.settings.bakes_image:
@@ -60,7 +60,9 @@ def _plan_removal(host: Host, result: Plan, wish: packages.Wish) -> None:
         if driver["loaded_version"] or driver["library_version"]:
             result.notes.append("the host's driver stays, since we did not install it; adopt it to remove it")
         return
-    steps = [_unload(driver["loaded_version"])] if driver["loaded_version"] else []
+    steps = [_unload(host)] if driver["loaded_version"] else []
+    if host.node and any(map(host.node.runs, CLUSTER_ROLES)):
+        steps.append(Step(DRIVER, "remove_pods", "take our pods off the Node", Disruption.RELOAD))
     steps += driver_setup.disable_services(host) + [REMOVE_RUNFILE] * runfile
     steps += packages.plan_removal(host, wish, driver_setup.own_files(host), Disruption.NONE)
     steps.append(Step(DRIVER, "cleanup", f"delete {_proof.PATH}", arguments={"path": _proof.PATH, "content": None}))
@@ -69,8 +71,9 @@ def _plan_removal(host: Host, result: Plan, wish: packages.Wish) -> None:
         result.driver_version = ""
 
 
-def _unload(version: str) -> Step:
-    return Step(DRIVER, "unload", f"unload the driver {version}", Disruption.RELOAD)
+def _unload(host: Host) -> Step:
+    summary = f"unload the driver {host.survey['driver']['loaded_version']}"
+    return Step(DRIVER, "unload", summary, Disruption.RELOAD, driver_setup.own_units(host))
 
 
 def _build(host: Host, record: records.Record, steps: list[Step]) -> list[Step]:

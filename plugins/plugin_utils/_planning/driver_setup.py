@@ -1,6 +1,7 @@
 """What goes around the driver's packages: module settings, the modules to load, and services."""
 
 from ...module_utils._driver import ADD_ON_MODULES, SERVICES
+from ...module_utils._systemd import unit_name
 from .._names import DRIVER
 from . import changes, driver_packages, hardware
 from .changes import HEADER, Files
@@ -64,7 +65,14 @@ def load_arguments(host: Host) -> dict[str, list[str]]:
     """For driver_module: the modules that must load, and what the host had running that a reload would take away."""
     add_ons = [module for module in host.survey["driver"]["other_modules"] if module in ADD_ON_MODULES]
     running = [name for name, unit in host.survey["services"].items() if name in SERVICES and unit["active"]]
-    return {"modules": extra_modules(host), "restore": add_ons + running}
+    running += [
+        unit for unit in own_units(host) if any(each["unit"] == unit for each in host.survey["driver"]["holders"])
+    ]
+    return {"modules": extra_modules(host), "restore": add_ons + running, "services": own_units(host)}
+
+
+def own_units(host: Host) -> list[str]:
+    return [unit_name(name) for name in host.settings["nvidia_driver_services"]]
 
 
 def services(host: Host, earlier: list[Step]) -> list[Step]:

@@ -2,6 +2,7 @@
 
 from ...module_utils import _driver
 from .._report.wording import some
+from . import driver_setup
 from .model import Disruption, Host, Obstacle, Plan, disruption_of
 
 
@@ -21,7 +22,8 @@ def decide(host: Host, result: Plan) -> None:
 
 def busy(workloads: list[str]) -> Obstacle:
     message = f"the change would disturb {some(workloads)}"
-    return Obstacle("busy", message, "Run again when they have finished.", status="deferred")
+    fix = "Run again when they have finished. A service that never does goes in nvidia_driver_services."
+    return Obstacle("busy", message, fix, status="deferred")
 
 
 def _workloads(host: Host, all_kinds: bool) -> list[str]:
@@ -30,6 +32,7 @@ def _workloads(host: Host, all_kinds: bool) -> list[str]:
     pods = host.cluster.workloads(node, all_kinds=all_kinds) if node else []
     ours = [pod for pod in host.cluster.pods.get(node, []) if pod.component] if node else []
     known = {pod.uid for pod in pods + ours}
+    stoppable = (*_driver.SERVICES, *driver_setup.own_units(host))
     holders = host.survey["driver"]["holders"]
-    others = [each for each in holders if each["pod_uid"] not in known and each["unit"] not in _driver.SERVICES]
+    others = [each for each in holders if each["pod_uid"] not in known and each["unit"] not in stoppable]
     return [f"pod {pod}" for pod in pods] + [_driver.name_holder(holder) for holder in others]

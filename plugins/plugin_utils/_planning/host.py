@@ -62,9 +62,10 @@ def plan(host: Host, plugin_template: str = "") -> Plan:
         try:
             planners[role](_after(host, result), result)
         except Obstacle as obstacle:
-            found = result.obstacles if role in host.scope.selected else result.set_aside
-            if obstacle not in found:
-                found.append(obstacle)
+            if role not in host.scope.selected:
+                result.set_aside[role] = obstacle
+            elif obstacle not in result.obstacles:
+                result.obstacles.append(obstacle)
     # The labels belong to no role, and are written by whichever runs.
     writer = next(filter(host.plans, planners), None)
     if writer and host.node and (changed := labels.changes(host, host.node)):

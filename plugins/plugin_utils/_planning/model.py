@@ -82,9 +82,9 @@ class Host:
 @dataclass
 class Plan:
     steps: list[Step] = field(default_factory=list)
-    # Those that keep the host from going ahead, and those of roles that this run leaves out.
+    # Those that keep the host from going ahead, and by role those that only keep a role out of this run.
     obstacles: list[Obstacle] = field(default_factory=list)
-    set_aside: list[Obstacle] = field(default_factory=list)
+    set_aside: dict[str, Obstacle] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     # By role, the steps that put the earlier packages back, and what an offline site must mirror.
     rollbacks: dict[str, list[Step]] = field(default_factory=dict)

@@ -1,7 +1,5 @@
 """Plans the roles that run as pods: which Node labels a host needs, and which objects the cluster."""
 
-from collections.abc import Iterable
-
 from ...module_utils import _runtimes
 from ...module_utils._versions import numbers
 from .. import _names
@@ -9,7 +7,7 @@ from .._cluster.manifests import Layout
 from .._cluster.model import Cluster, Node
 from .._names import CLUSTER_ROLES, DCGM, DRA, EXPORTER
 from .._settings.settings import Settings
-from .model import Disruption, Host, Obstacle, Plan, Step
+from .model import Disruption, Host, Obstacle, Plan, Scope, Step
 
 OLDEST_DRIVER_FOR_DRA = "570.158.01"
 
@@ -42,9 +40,13 @@ def plan_dra(host: Host, result: Plan, template: str) -> None:
 def plan_dcgm(host: Host, result: Plan, role: str) -> None:
     assert host.node
     if _access(host.settings, host.node) == "claim":
-        if not (DRA in host.scope.roles or host.node.has(DRA)):
+        if not (DRA in host.scope.selected or host.node.has(DRA)):
             fix = "Run the nvidia_dra role first, or set nvidia_dra_enabled: false."
-            raise Obstacle("no_gpu_access", f"{role} gets its GPUs from the DRA driver, which this Node lacks", fix)
+            lack = Obstacle("no_gpu_access", f"{role} gets its GPUs from the DRA driver, which this Node lacks", fix)
+            if DRA not in host.scope.roles:
+                raise lack
+            result.set_aside[role] = lack  # tags left DRA for a later run, and so this too
+            return
     elif not _configures_runtime(host, result):
         known = [runtime["loaded"]["handlers"] for runtime in host.survey["runtimes"] if runtime["loaded"]]
         if any(_runtimes.HANDLER not in handlers for handlers in known):
@@ -53,15 +55,15 @@ def plan_dcgm(host: Host, result: Plan, role: str) -> None:
     _label(host, result, role)
 
 
-def layout(roles: Iterable[str], members: list[tuple[Settings, Node]], cluster: Cluster) -> Layout:
+def layout(scope: Scope, members: list[tuple[Settings, Node]], cluster: Cluster) -> Layout:
     """What the objects must provide for the hosts that go ahead, and for the Nodes that this run leaves alone."""
     wanted = {role: [member for member in members if member[0].is_on(role)] for role in CLUSTER_ROLES}
     # The exporters share one configuration, so they use standalone engines only if each of them has one.
     engine = {name: node.runs(DCGM) for name, node in cluster.nodes.items() if node.runs(EXPORTER)}
     for settings, node in wanted[EXPORTER]:
-        engine[node.name] = settings.is_on(DCGM) and (DCGM in roles or node.has(DCGM))
+        engine[node.name] = settings.is_on(DCGM) and (DCGM in scope.selected or node.has(DCGM))
     return Layout(
-        roles=[role for role in roles if wanted.get(role)],
+        roles=[role for role in scope.roles if wanted.get(role)],
         accesses={role: {_access(*member) for member in wanted[role]} for role in (DCGM, EXPORTER)},
         standalone_engine=all(engine.values()),
     )

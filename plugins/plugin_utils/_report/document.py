@@ -54,6 +54,8 @@ def _verdict(state: HostState, finished: bool) -> Obstacle:
         return Obstacle("connection_lost", "the host was lost during its steps", "Run again to finish.", "unreachable")
     if _checks.summarize_failures(state.checks):
         return Obstacle("check_failed", "", status="failed")
+    if not scope.selected:
+        return Obstacle("not_applied", "the tags select no role", status="pending")
     if plan.set_aside or any(not scope.acts or step.role not in scope.selected for step in plan.steps):
         return Obstacle("not_applied", "", status="pending")
     no_driver_wanted = state.settings.bakes_image or state.settings.removes_driver
@@ -72,8 +74,11 @@ def _verdict(state: HostState, finished: bool) -> Obstacle:
 
 def _host(state: HostState, verdict: Obstacle) -> Report:
     plan, survey = state.plan, state.survey
-    blockers = [each for each in plan.obstacles or [verdict] if each.status == "blocked"] + plan.set_aside
+    blockers = [each for each in plan.obstacles or [verdict] if each.status == "blocked"] + list(
+        plan.set_aside.values()
+    )
     closed = ["the Node stays cordoned until a run of site proves it"] if state.closed else []
+    gated = ["the gate taint stays until validate, or site with every role, proves the Node"] if state.gated else []
     return {
         "status": verdict.status,
         "reason": verdict.reason,
@@ -83,7 +88,7 @@ def _host(state: HostState, verdict: Obstacle) -> Report:
         "gpu_count": len(survey["gpus"]) if survey else None,
         "driver_version": state.driver_version,
         "driver_pool": state.pool or None,
-        "notes": state.notes + plan.notes + closed,
+        "notes": state.notes + plan.notes + closed + gated,
         "build_log": state.build_log,
         "plan": {
             "disruption": str(disruption_of(plan.steps)),

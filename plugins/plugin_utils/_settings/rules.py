@@ -69,6 +69,11 @@ def _packages_fault(names: list[str]) -> str:
     return f"must list package names with no version, not {bad[0]!r}" if bad else ""
 
 
+def _units_fault(names: list[str]) -> str:
+    bad = [name for name in names if not re.fullmatch(r"\w[\w:.@-]*", name, re.ASCII)]
+    return f"must list systemd units, not {bad[0]!r}" if bad else ""
+
+
 def _module_options_fault(options: dict[str, str]) -> str:
     for key, value in options.items():
         if not re.fullmatch(r'(nvidia[\w-]*\.)?\w+=([^\s"\\]+|"[^\n"\\]*")', f"{key}={value}", re.ASCII):
@@ -87,6 +92,7 @@ STRUCTURES: dict[str, Callable[[Any], str]] = {
     "nvidia_node_taint": taints.fault,
     "nvidia_node_labels": _node_labels_fault,
     "nvidia_driver_packages": _packages_fault,
+    "nvidia_driver_services": _units_fault,
     "nvidia_driver_module_options": _module_options_fault,
 }
 

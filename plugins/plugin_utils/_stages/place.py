@@ -15,7 +15,7 @@ from .._report.wording import some
 from .._settings.pools import Pool
 from . import state as store
 from .state import HostState
-from .task import Result, RunStopped, Task, connect
+from .task import Result, RunStopped, Task, connect, stopped_by
 
 CLUSTER = "cluster"
 
@@ -26,7 +26,7 @@ def run(task: Task) -> Result:
     try:
         cluster = reading.cluster(connect(members[0].settings)) if members else Cluster()
     except ClusterError as error:
-        raise RunStopped("cluster_unreachable", f"{error} Nothing was changed.") from None
+        raise stopped_by(error) from None
     store.write(CLUSTER, cluster)
     _match_nodes(members, cluster)
     _assign_pools([state for state in states if not state.halt], cluster, set(task.arguments["inventory_hosts"]))

@@ -14,7 +14,7 @@ from . import report
 from . import state as store
 from .place import CLUSTER
 from .state import HostState
-from .task import Result, RunStopped, Task, connect
+from .task import Result, Task, connect, stopped_by
 
 OBJECTS = "objects"
 
@@ -31,10 +31,8 @@ def run(task: Task) -> Result:
             _plan_host(state, cluster, template)
         if states[0].scope.playbook != "validate":
             changes = _plan_objects([state for state in members if not state.halt], cluster)
-    except objects.ForeignObject as error:
-        raise RunStopped("foreign_object", f"{error} Nothing was changed.") from None
     except ClusterError as error:
-        raise RunStopped("cluster_unreachable", f"{error} Nothing was changed.") from None
+        raise stopped_by(error) from None
     for state in states:
         state.save()
     store.write(OBJECTS, changes)
@@ -84,7 +82,8 @@ def node_proof(state: HostState, node: Node) -> _proof.Proof:
 
 
 def _plugin_template(settings: Settings) -> str:
-    return manifests.template_digest(manifests.render(settings, manifests.Layout([_names.DRA], {}, False))[_names.DRA])
+    rendered = manifests.render(settings, manifests.Layout([_names.DRA], {}, standalone_engine=False))
+    return manifests.template_digests(rendered[_names.DRA])[0]
 
 
 def _plan_host(state: HostState, cluster: Cluster, template: str) -> None:
@@ -94,18 +93,21 @@ def _plan_host(state: HostState, cluster: Cluster, template: str) -> None:
     state.halt = next(iter(state.plan.obstacles), None)
     state.stack = state.survey["proof"]["stack"]
     state.proven = state.survey["proof"]["checks"] | (node_proof(state, node)["checks"] if node else {})
-    state.closed = bool(node and node.closure)
+    state.closed = state.found_closed = bool(node and node.closure)
 
 
 def _plan_objects(members: list[HostState], cluster: Cluster) -> dict[str, list[objects.Difference]]:
     if not members:
         return {}
-    layout = pods.layout(
-        members[0].scope.roles, [(state.settings, cluster.nodes[state.node]) for state in members], cluster
-    )
+    layout = pods.layout(members[0].scope, [(state.settings, cluster.nodes[state.node]) for state in members], cluster)
     rendered = manifests.render(members[0].settings, layout)
     api = connect(members[0].settings)
     changes = {role: objects.differences(api, items) for role, items in rendered.items()}
+    templates = {
+        role: manifests.template_digests(rendered[role]) for role in layout.roles if role in members[0].scope.selected
+    }
+    for state in members:
+        state.templates = templates
     for role in layout.roles:
         if titles := [str(change) for change in changes["_common"] + changes[role]]:
             step = Step(role, OBJECTS, f"apply {len(titles)} cluster object(s)", details={"objects": titles})

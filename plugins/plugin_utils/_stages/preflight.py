@@ -6,7 +6,7 @@ from .._cluster.api import ClusterError
 from .._report.wording import some
 from .._settings.settings import CLUSTER_WIDE
 from .state import HostState
-from .task import Result, RunStopped, Task, connect
+from .task import Result, RunStopped, Task, connect, stopped_by
 
 
 def check_settings(states: list[HostState]) -> None:
@@ -27,7 +27,7 @@ def run(task: Task) -> Result:
             api = connect(member.settings)
             api.call("get", api.path("v1", "Node"), limit=1)
         except ClusterError as error:
-            raise RunStopped("cluster_unreachable", f"{error} No host was touched.") from None
+            raise stopped_by(error) from None
     return {}
 
 

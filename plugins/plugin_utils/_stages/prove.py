@@ -59,6 +59,7 @@ def in_cluster(task: Task) -> Result:
         changed |= _update_nodes(api, members, live, _opening)
         for state in (state for state in members if state.node in live):
             state.closed = bool(live[state.node].closure)
+            state.gated = any(taints.same(taint, gate) for taint in live[state.node].taints for gate in _gate(state))
     except ClusterError as error:
         for state in members:
             state.halt = _cluster_failure(error)
@@ -126,7 +127,7 @@ def _target(state: HostState, node: Node) -> Target:
         elif name in _checks.COSTLY_CHECKS and name in earlier and _may_reuse(state):
             results[name] = _checks.recalled(earlier[name])
     gpus, busy = [gpu["uuid"] for gpu in state.gpus], [gpu["uuid"] for gpu in state.gpus if gpu["busy"]]
-    return Target(node, state.plan.checks, own_roles, gpus, busy, state.driver_version, results)
+    return Target(node, state.plan.checks, own_roles, gpus, busy, state.driver_version, state.templates, results)
 
 
 def _proof_annotation(state: HostState, node: Node) -> nodes.Change:
@@ -142,8 +143,8 @@ def _proof_annotation(state: HostState, node: Node) -> nodes.Change:
 def _opening(state: HostState, node: Node) -> nodes.Change:
     scope, plan = state.scope, state.plan
     unproven = {name for name in plan.checks if name not in state.proven}
-    if state.halt:
-        # It was turned back unchanged. What its job keeps from running was not proven before either.
+    if state.halt and not state.found_closed:
+        # This run closed it and turned back, so it is as fit as it was: only a failure speaks against it.
         unproven = {name for name in unproven - {"next_boot"} if state.checks[name]["status"] == "fail"}
     if node.closure and scope.playbook != "site":
         return nodes.Change()
@@ -156,9 +157,13 @@ def _opening(state: HostState, node: Node) -> nodes.Change:
     change = closing.reopening(node)
     whole = _names.VALIDATION in scope.selected and plan.steps == plan.steps_for(scope) and not plan.set_aside
     asked_to_check = scope.playbook == "site" or plan.checks
-    if whole and asked_to_check and not state.halt and state.settings["nvidia_node_taint"]:
-        change.remove_taints = [taints.parse(state.settings["nvidia_node_taint"])]
+    if whole and asked_to_check and not state.halt:
+        change.remove_taints = _gate(state)
     return change
+
+
+def _gate(state: HostState) -> list[taints.Taint]:
+    return [taints.parse(state.settings["nvidia_node_taint"])] if state.settings["nvidia_node_taint"] else []
 
 
 def _update_nodes(api: Api, members: list[HostState], live: dict[str, Node], change: NodeChange) -> bool:

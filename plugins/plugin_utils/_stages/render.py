@@ -1,5 +1,6 @@
 """Writes the cluster objects to a file, from the settings alone."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import yaml
@@ -17,7 +18,9 @@ def run(task: Task) -> Result:
     check_settings(states)
     members = [state for state in states if state.settings.in_cluster] or states
     settings, scope = members[0].settings, members[0].scope
-    layout = pods.layout(scope.selected, [(state.settings, Node(state.name)) for state in members], Cluster())
+    layout = pods.layout(
+        replace(scope, roles=scope.selected), [(state.settings, Node(state.name)) for state in members], Cluster()
+    )
     items = [item for items in manifests.render(settings, layout).values() for item in items]
     text = yaml.safe_dump_all(items, explicit_start=True, sort_keys=False, allow_unicode=True)
     path = Path(settings["nvidia_render_path"]).expanduser().absolute()

@@ -32,8 +32,12 @@ class HostState:
     requests: dict[str, Request] = field(default_factory=dict)
     offers: dict[str, Offer | Obstacle] = field(default_factory=dict)
     node: str = ""
-    # Whether we have the Node closed.
+    # Whether we have the Node closed, whether an earlier run had left it so, and whether it has the gate taint.
     closed: bool = False
+    found_closed: bool = False
+    gated: bool = False
+    # By role, the digests of the pod templates that this run applies.
+    templates: dict[str, list[str]] = field(default_factory=dict)
     plan: Plan = field(default_factory=Plan)
     # Why the host went no further.
     halt: Obstacle | None = None
@@ -47,6 +51,9 @@ class HostState:
     # The checks that have passed on this boot and stack, in this run or earlier, and that stack's digest.
     proven: dict[str, str] = field(default_factory=dict)
     stack: str = ""
+    # For a role that is used alone: the results of the stages that one host has run for all, and whether it is over.
+    shared_results: dict[str, Any] = field(default_factory=dict)
+    reported: bool = False
 
     def as_host(self, cluster: Cluster) -> Host:
         assert self.survey
@@ -63,18 +70,18 @@ class HostState:
 
     @staticmethod
     def exists(name: str) -> bool:
-        return _path(_host_key(name)).exists()
+        return path(_host_key(name)).exists()
 
 
 def read(key: str) -> Any:
-    return pickle.loads(_path(key).read_bytes())
+    return pickle.loads(path(key).read_bytes())
 
 
 def write(key: str, value: object) -> None:
-    _path(key).write_bytes(pickle.dumps(value))
+    path(key).write_bytes(pickle.dumps(value))
 
 
-def _path(key: str) -> Path:
+def path(key: str) -> Path:
     return Path(constants.DEFAULT_LOCAL_TMP, f"gpufleet-{key}")
 
 

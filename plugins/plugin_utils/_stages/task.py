@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._cluster import connection
-from .._cluster.api import Api
+from .._cluster.api import Api, ClusterError
+from .._cluster.objects import ForeignObject
 from .._planning.model import Obstacle
 from .._settings.settings import Settings
 from .state import HostState
@@ -38,7 +39,19 @@ class Task:
         return HostState.load(self.host)
 
     def states(self) -> list[HostState]:
-        return [HostState.load(name) for name in self.batch]
+        """A `when` on a role leaves hosts of the batch out. They have no state, or that of an earlier role."""
+        states = (HostState.load(name) for name in self.batch if HostState.exists(name))
+        return [state for state in states if not state.reported]
+
+
+def stopped_by(error: ClusterError) -> RunStopped:
+    message = f"{error} Nothing was changed."
+    if isinstance(error, ForeignObject):
+        return RunStopped("foreign_object", message)
+    if 400 <= error.status < 500:
+        advice = " The account must be a cluster administrator, also to plan." * (error.status == 403)
+        return RunStopped("cluster_refused", message + advice)
+    return RunStopped("cluster_unreachable", message)
 
 
 def connect(settings: Settings) -> Api:

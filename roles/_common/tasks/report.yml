@@ -2,7 +2,7 @@
 - name: Report
   gpufleet.stack._stage:
     name: report
-  run_once: true
+  run_once: "{{ _nvidia_in_playbook }}"
   register: _nvidia_report
 
 - name: Fail the hosts that are not in order

@@ -19,6 +19,7 @@ nvidia_driver_persistence_enabled: true
 nvidia_driver_peermem_enabled: false
 nvidia_driver_module_options: {}
 nvidia_driver_module_options_file: /etc/modprobe.d/gpufleet-nvidia.conf
+nvidia_driver_services: []
 nvidia_driver_root: /
 nvidia_driver_adopt: false
 nvidia_driver_activate: true

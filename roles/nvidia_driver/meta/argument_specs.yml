@@ -104,6 +104,12 @@ argument_specs:
         description: Where the module options are written.
         type: path
         default: /etc/modprobe.d/gpufleet-nvidia.conf
+      nvidia_driver_services:
+        description: >-
+          Systemd units of yours that hold the driver, such as a monitoring agent, and may be stopped around a reload.
+        type: list
+        elements: str
+        default: []
       nvidia_driver_root:
         description: Where someone else's driver is installed, if not at the root.
         type: path

@@ -3,6 +3,7 @@
 - name: Unload the driver
   gpufleet.stack.driver_module:
     state: unloaded
+    services: "{{ _nvidia_steps.unload | first }}"
   when: _nvidia_steps.unload | length > 0
 
 - name: Install files and packages
@@ -31,6 +32,7 @@
   gpufleet.stack.driver_module:
     state: loaded
     modules: "{{ _nvidia_steps.load[0].modules }}"
+    services: "{{ _nvidia_steps.load[0].services }}"
     restore: "{{ _nvidia_steps.load[0].restore }}"
   when: _nvidia_steps.load | length > 0
 
