@@ -11,28 +11,24 @@ from ansible.utils.vars import transform_to_native_types
 
 # At the top, so that the workers inherit the Kubernetes client instead of importing it each.
 from ..plugin_utils._planning.model import Obstacle
-from ..plugin_utils._stages import apply, once, place, plan, preflight, prove, render, report, survey
+from ..plugin_utils._stages import apply, place, plan, preflight, prove, render, report, survey
 from ..plugin_utils._stages.task import Result, RunStopped, Task
 
-Stage = Callable[[Task], Result]
-
-FLEET_STAGES: dict[str, Stage] = {
+STAGES: dict[str, Callable[[Task], Result]] = {
     "preflight": preflight.run,
+    "survey": survey.run,
     "place": place.run,
+    "resolve": survey.resolve,
     "plan": plan.run,
     "objects": plan.apply_objects,
-    "prove_cluster": prove.in_cluster,
-    "report": report.run,
-    "render": render.run,
-}
-HOST_STAGES: dict[str, Stage] = {
-    "survey": survey.run,
-    "resolve": survey.resolve,
     "close": apply.close,
     "steps": apply.steps,
     "failure": apply.note_failure,
     "rolled_back": apply.note_rollback,
     "prove_host": prove.on_host,
+    "prove_cluster": prove.in_cluster,
+    "report": report.run,
+    "render": render.run,
 }
 
 
@@ -50,15 +46,13 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             run_module=partial(self._run_module, task_vars),
             say=Display().display,
         )
-        name = task.arguments["name"]
-        if name in HOST_STAGES:
-            return {
-                "changed": False,
-                **HOST_STAGES[name](task),
-                **({"ansible_facts": self._facts} if self._facts else {}),
-            }
-        stage = partial(_run_for_fleet, name, task)
-        return stage() if self._task.run_once else once.for_all(task, name, stage)
+        try:
+            result = STAGES[task.arguments["name"]](task)
+        except RunStopped as stop:
+            if task.arguments["name"] != "render":
+                report.write_files(task, finished=True, stopped=stop.obstacle)
+            return {"failed": True, "msg": str(stop)}
+        return {"changed": False, **result, **({"ansible_facts": self._facts} if self._facts else {})}
 
     def _run_module(self, task_vars: dict[str, Any], name: str, arguments: Result) -> Result:
         """A host that is out of reach becomes data: if every host failed, no later task would write the report."""
@@ -73,12 +67,3 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         self._facts |= {key: value for key, value in result.get("ansible_facts", {}).items() if "interpreter" in key}
         result.pop("exception", None)
         return dict(transform_to_native_types(result))
-
-
-def _run_for_fleet(name: str, task: Task) -> Result:
-    try:
-        return {"changed": False, **FLEET_STAGES[name](task)}
-    except RunStopped as stop:
-        if name != "render":
-            report.write_files(task, finished=True, stopped=stop.obstacle)
-        return {"failed": True, "msg": str(stop)}

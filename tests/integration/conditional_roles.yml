@@ -5,5 +5,7 @@
   roles:
     - role: gpufleet.stack.nvidia_driver
       when: inventory_hostname != 'gpu1'
+      tags: [mine]
     - role: gpufleet.stack.nvidia_toolkit
       when: inventory_hostname == 'gpu1'
+      tags: [mine]

@@ -93,7 +93,7 @@ def test_what_an_interrupted_workload_check_left_is_swept_away():
 
 
 def test_roles_follow_their_own_conditions(request):
-    run = play(request.path.with_name("conditional_roles.yml"), "--limit gpu1,gpu2").succeeded()
+    run = play(request.path.with_name("conditional_roles.yml"), "--limit gpu1,gpu2 --tags mine").succeeded()
     assert (run.checks("gpu1")["toolkit"], run.checks("gpu1")["health"]) == ("pass", "skip")
     assert (run.checks("gpu2")["toolkit"], run.checks("gpu2")["health"]) == ("skip", "pass")
 

@@ -13,6 +13,9 @@ from .task import Result, RunStopped, Task
 def run(task: Task) -> Result:
     report, path = write_files(task, finished=True)
     task.say(summary.render(report, path))
+    for state in task.states():
+        state.reported = True
+        state.save()
     hosts = report["hosts"].items()
     return {"not_ok": {name: host["status"] for name, host in hosts if host["status"] not in document.OK}}
 

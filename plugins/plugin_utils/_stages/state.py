@@ -51,8 +51,7 @@ class HostState:
     # The checks that have passed on this boot and stack, in this run or earlier, and that stack's digest.
     proven: dict[str, str] = field(default_factory=dict)
     stack: str = ""
-    # For a role that is used alone: the results of the stages that one host has run for all, and whether it is over.
-    shared_results: dict[str, Any] = field(default_factory=dict)
+    # Whether its run is over. The state stays, for the report of a later role or batch in the same play.
     reported: bool = False
 
     def as_host(self, cluster: Cluster) -> Host:
@@ -70,18 +69,18 @@ class HostState:
 
     @staticmethod
     def exists(name: str) -> bool:
-        return path(_host_key(name)).exists()
+        return _path(_host_key(name)).exists()
 
 
 def read(key: str) -> Any:
-    return pickle.loads(path(key).read_bytes())
+    return pickle.loads(_path(key).read_bytes())
 
 
 def write(key: str, value: object) -> None:
-    path(key).write_bytes(pickle.dumps(value))
+    _path(key).write_bytes(pickle.dumps(value))
 
 
-def path(key: str) -> Path:
+def _path(key: str) -> Path:
     return Path(constants.DEFAULT_LOCAL_TMP, f"gpufleet-{key}")
 
 

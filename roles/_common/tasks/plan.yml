@@ -6,7 +6,7 @@
 - name: Check the settings and the way to the cluster
   gpufleet.stack._stage:
     name: preflight
-  run_once: "{{ _nvidia_in_playbook }}"
+  run_once: true
 
 - name: Survey the host
   gpufleet.stack._stage:
@@ -17,7 +17,7 @@
   gpufleet.stack._stage:
     name: place
     inventory_hosts: "{{ query('inventory_hostnames', nvidia_hosts) }}"
-  run_once: "{{ _nvidia_in_playbook }}"
+  run_once: true
   register: _nvidia_placed
 
 - name: Resolve the packages that the host lacks
@@ -28,10 +28,10 @@
 - name: Plan
   gpufleet.stack._stage:
     name: plan
-  run_once: "{{ _nvidia_in_playbook }}"
+  run_once: true
   register: _nvidia_fleet
 
 - name: Apply the cluster objects
   gpufleet.stack._stage:
     name: objects
-  run_once: "{{ _nvidia_in_playbook }}"
+  run_once: true

@@ -6,4 +6,4 @@
 - name: Label the Nodes, check them through the cluster, and open those that are proven
   gpufleet.stack._stage:
     name: prove_cluster
-  run_once: "{{ _nvidia_in_playbook }}"
+  run_once: true

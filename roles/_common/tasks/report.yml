@@ -2,7 +2,7 @@
 - name: Report
   gpufleet.stack._stage:
     name: report
-  run_once: "{{ _nvidia_in_playbook }}"
+  run_once: true
   register: _nvidia_report
 
 - name: Fail the hosts that are not in order
