@@ -14,9 +14,9 @@ ansible:
         - --inventory=${MOLECULE_SCENARIO_DIRECTORY}/inventory.yml
         - --extra-vars=nvidia_report_dir=${MOLECULE_PROJECT_DIRECTORY}/.lab/reports
   playbooks:
-    create: ../shared/create.yml
-    converge: ../shared/site.yml
-    side_effect: ../shared/site.yml  # molecule skips the step unless this is set, even if the step names a play
-    destroy: ../shared/destroy.yml
+    create: ../common/create.yml
+    converge: ../common/site.yml
+    side_effect: ../common/site.yml  # molecule skips the step unless this is set, even if the step names a play
+    destroy: ../common/destroy.yml
 verifier:
   name: testinfra

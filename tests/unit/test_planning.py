@@ -130,6 +130,19 @@ def test_adopting_canonicals_signed_driver_on_a_switch_board_keeps_it_as_it_is()
     assert actions(plan(facts, labelled_cluster(), **ADOPT), "nvidia_driver") == ["file", "finish"]
 
 
+def test_an_adopted_desktop_driver_gets_its_own_kind_of_signed_modules_for_a_new_kernel():
+    facts = adoptable("nvidia-driver-580-open", next_kernel="7.0.0-1-generic")
+    facts["driver"]["modules"]["7.0.0-1-generic"] = None
+    facts["packages"][f"linux-modules-nvidia-580-open-{KERNEL}"] = "6.8.0-1"
+    asked = planning.package_requests(host(facts, **ADOPT))["nvidia_driver"]
+    assert asked["extras"] == ["linux-modules-nvidia-580-open-7.0.0-1-generic"]
+
+
+def test_adopting_precompiled_rpms_asks_only_for_the_means_to_lock_them():
+    asked = planning.package_requests(host(adoptable("kmod-nvidia-open", system=("rhel", "9.6", "")), **ADOPT))
+    assert asked["nvidia_driver"]["extras"] == ["python3-dnf-plugin-versionlock"]
+
+
 def test_an_adopted_set_gets_only_what_it_lacks_from_the_hosts_own_sources():
     asked = planning.package_requests(host(adoptable("nvidia-dkms-580-server-open", gpus=["2941"]), **ADOPT))[
         "nvidia_driver"

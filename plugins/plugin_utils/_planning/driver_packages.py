@@ -37,7 +37,8 @@ def wish(host: Host) -> packages.Wish:
         # Ubuntu's archive is the one source whose names differ from those that the settings lead to.
         from_archive = any("-server" in name for name in current.packages)
         names = systems.package_names(system.family, "distribution" if from_archive else source, branch)
-        _add_along(host, request, names, flavor, current.choices["modules"] == "prebuilt", list(current.packages))
+        # It may come from neither DKMS nor a source that we know, so only a kernel with no module asks for more.
+        _add_along(host, request, names, list(current.packages), _installed_prebuilt(host), _unbuilt(host, version))
         return packages.Wish(DRIVER, request, current.choices, current, _is_incomplete(host, version), as_adopted=True)
 
     names = package_names(host, branch)
@@ -45,8 +46,8 @@ def wish(host: Host) -> packages.Wish:
         fix = "Use the open modules or, for Volta and older, a system with branch 580's proprietary ones, such as EL 9."
         raise Obstacle("unsupported_gpu", f"NVIDIA has no {flavor} modules for this system", fix)
     prebuilt = _uses_prebuilt(host, names, current)
-    module = names.prebuilt[flavor][0] if prebuilt else names.modules[flavor]
-    _add_along(host, request, names, flavor, prebuilt, [module, *names.user_space])
+    module, per_kernel = names.prebuilt[flavor] if prebuilt else (names.modules[flavor], "")
+    _add_along(host, request, names, [module, *names.user_space], per_kernel.replace("{b}", branch), kernels(host))
     request["repository"] = _repository(host, system, architecture) if source == "nvidia" else None
     request["archive_only"] = source == "distribution"
     request["sources"] = _sources(host, system.family, request["repository"])
@@ -56,34 +57,28 @@ def wish(host: Host) -> packages.Wish:
 
 
 def _stays_as_adopted(host: Host, current: Record, version: str, flavor: str) -> bool:
-    modules = {"true": "prebuilt", "false": "dkms"}.get(
-        host.settings["nvidia_driver_prebuilt"], current.choices["modules"]
-    )
-    unchanged = (version, {"source": _source(host), "flavor": flavor, "modules": modules}) == (
-        current.version,
-        current.choices,
-    )
-    return unchanged and not current.origin and bool(current.packages)
+    forced = {"true": "prebuilt", "false": "dkms"}.get(host.settings["nvidia_driver_prebuilt"])
+    choices = {"source": _source(host), "flavor": flavor, "modules": forced or current.choices["modules"]}
+    return not current.origin and bool(current.packages) and (version, choices) == (current.version, current.choices)
 
 
 def _add_along(
-    host: Host, request: Request, names: systems.PackageNames, flavor: str, prebuilt: bool, core: list[str]
+    host: Host, request: Request, names: systems.PackageNames, core: list[str], prebuilt: str, targets: list[str]
 ) -> None:
-    """Fill in the set, from its core and the fabric's needs, and what the kernels need beside it."""
+    """Fill in the set, from its core and the fabric's needs, and what the kernels in `targets` need beside it.
+
+    `prebuilt` names the package with the modules for the kernel {k}; it is empty where DKMS builds them.
+    """
     family, branch = systems.identify(host.survey)[0].family, request["version"].partition(".")[0]
-    per_kernel = names.prebuilt[flavor][1].replace("{b}", branch) if prebuilt else ""
-    extras = [
-        name
-        for k in kernels(host)
-        for name in ([per_kernel.replace("{k}", k)] if prebuilt else family.build_packages(k))
-    ]
-    fabric_members, fabric_extras = _fabric_packages(host, family, names, core)
+    fabric_members, extras = _fabric_packages(host, family, names, core)
     members = host.settings["nvidia_driver_packages"] or [*core, *fabric_members]
+    for_kernels = []
+    for kernel in targets:
+        for_kernels += [prebuilt.replace("{k}", kernel)] if prebuilt else family.build_packages(kernel)
+    extras = [*for_kernels, *names.extras, *extras, *packages.manager(host).LOCK_PACKAGES]
     request["packages"] = [name.replace("{b}", branch) for name in members]
-    request["extras"] = list(
-        dict.fromkeys([*extras, *names.extras, *fabric_extras, *packages.manager(host).LOCK_PACKAGES])
-    )
-    request["optional"] = systems.kernel_followers(family, host.survey["packages"], per_kernel)
+    request["extras"] = list(dict.fromkeys(extras))
+    request["optional"] = systems.kernel_followers(family, host.survey["packages"], prebuilt) if targets else {}
 
 
 def package_names(host: Host, branch: str) -> systems.PackageNames:
@@ -119,7 +114,7 @@ def compute_domains_own_imex(host: Host) -> bool:
 def secure_boot_rejects_dkms(host: Host) -> bool:
     survey = host.survey
     # A loaded module that DKMS built shows that the kernel takes them, whatever the firmware's lists say.
-    proven = survey["driver"]["loaded_version"] and survey["driver"]["built_by_dkms"] and not _has_prebuilt(host)
+    proven = survey["driver"]["loaded_version"] and survey["driver"]["built_by_dkms"] and not _installed_prebuilt(host)
     secure = survey["secure_boot"]
     return secure["enabled"] and not secure["enrolled"] and not proven and not host.settings.bakes_image
 
@@ -135,7 +130,7 @@ def _current(host: Host) -> Record | None:
         return records.stored(host, DRIVER)
     module = next(filter(None, (driver["modules"][kernel] for kernel in kernels(host))), None)
     found = driver["library_version"] or (module["version"] if module else driver["loaded_version"])
-    modules = "prebuilt" if _has_prebuilt(host) else "dkms"
+    modules = "prebuilt" if _installed_prebuilt(host) else "dkms"
     choices = {"source": _source(host), "flavor": module["flavor"] if module else "", "modules": modules}
     return records.current(host, DRIVER, found, FAMILY, choices)
 
@@ -158,8 +153,10 @@ def _version(host: Host, family: systems.Family, current: Record | None) -> str:
     return version
 
 
-def _has_prebuilt(host: Host) -> bool:
-    return any(re.match(r"linux-modules-nvidia-\d", name) for name in host.survey["packages"])
+def _installed_prebuilt(host: Host) -> str:
+    """The name of Canonical's installed module package, with {k} for its kernel; empty if there is none."""
+    found = (re.match(r"(linux-modules-nvidia-\d+(-server)?(-open)?)-\d", name) for name in host.survey["packages"])
+    return next((f"{match[1]}-{{k}}" for match in found if match), "")
 
 
 def _uses_prebuilt(host: Host, names: systems.PackageNames, current: Record | None) -> bool:
@@ -219,7 +216,11 @@ def _sources(host: Host, family: systems.Family, repository: Repository | None) 
     return sources
 
 
+def _unbuilt(host: Host, version: str) -> list[str]:
+    modules = host.survey["driver"]["modules"]
+    return [kernel for kernel in kernels(host) if not (module := modules[kernel]) or module["version"] != version]
+
+
 def _is_incomplete(host: Host, version: str) -> bool:
-    modules = [host.survey["driver"]["modules"][kernel] for kernel in kernels(host)]
     unlocked = not set(packages.manager(host).LOCK_PACKAGES) <= host.survey["packages"].keys()
-    return unlocked or not all(module and module["version"] == version for module in modules)
+    return unlocked or bool(_unbuilt(host, version))

@@ -36,11 +36,8 @@ def close(task: Task) -> Result:
 
 def steps(task: Task) -> Result:
     state = task.state()
-    return (
-        {}
-        if state.halt
-        else _for_role(state, [step for step in state.plan.steps if step.role == task.arguments["role"]])
-    )
+    of_role = [step for step in state.plan.steps if step.role == task.arguments["role"]]
+    return {} if state.halt else _for_role(state, of_role)
 
 
 def note_failure(task: Task) -> Result:
