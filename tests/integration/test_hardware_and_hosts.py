@@ -143,9 +143,10 @@ def test_an_image_is_built_for_the_named_gpu_and_nothing_is_loaded():
 
 
 def test_plan_lists_what_an_offline_site_must_mirror():
-    (repository,) = site("offline", playbook="plan").succeeded().report["mirror"]["repositories"]
+    repository, epel = site("offline", playbook="plan").succeeded().report["mirror"]["repositories"]
     assert repository["url"] == f"{PROXY_ONLY}/cuda/rhel9/x86_64"
     assert f"kmod-nvidia-open-dkms 3:{NEWEST_580}-1" in repository["packages"]
+    assert (epel["key"], epel["packages"]) == (f"{PROXY_ONLY}/epel/RPM-GPG-KEY-EPEL-9", ["dkms"])
 
 
 def test_with_consent_packages_are_adopted_a_runfile_is_replaced_and_nouveau_is_rebooted_away():
