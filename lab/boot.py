@@ -11,7 +11,7 @@ from lab.shell import run
 REBOOT = 133
 
 
-def main(name: str, image: str, network_namespace: str) -> None:
+def main(name: str, images: str, network_namespace: str) -> None:
     node = layout.node_directory(name)
     # nspawn wants a unified hierarchy, and keeps its locks in /run, where nodes would meet each other's.
     run("umount", "--recursive", "--lazy", "/sys/fs/cgroup")
@@ -19,7 +19,7 @@ def main(name: str, image: str, network_namespace: str) -> None:
     os.makedirs("/run/systemd/nspawn", exist_ok=True)
     run("mount", "-t", "tmpfs", "tmpfs", "/run/systemd/nspawn")
     # volatile: a node is thrown away, so nothing need wait for the disk.
-    layers = f"volatile,lowerdir={image},upperdir={node / 'files'},workdir={node / 'work'}"
+    layers = f"volatile,lowerdir={images},upperdir={node / 'files'},workdir={node / 'work'}"
     run("mount", "-t", "overlay", "overlay", "-o", layers, node / "root")
     command = [
         "systemd-nspawn",
@@ -32,6 +32,7 @@ def main(name: str, image: str, network_namespace: str) -> None:
         "--timezone=off",
         "--link-journal=no",
         "--console=read-only",
+        "--system-call-filter=@keyring bpf",  # for runc
         f"--network-namespace-path={network_namespace}",
         f"--bind={node / 'pci'}:/sys/bus/pci/devices",
         f"--bind={node / 'modules'}:/sys/module",

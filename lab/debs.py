@@ -44,7 +44,7 @@ def flat_repository(directory: Path, packages: Iterable[Package], key: Key) -> N
     for package in packages:
         build(package, directory)
     write(directory / "Packages", run("apt-ftparchive", "packages", ".", cwd=directory))
-    _sign(directory, key, Origin="NVIDIA")
+    _sign(directory, key, Origin="NVIDIA", Label="NVIDIA CUDA" if "cuda" in directory.parts else "NVIDIA")
 
 
 def archive_suite(root: Path, suite: str, components: dict[str, list[Package]], key: Key) -> None:

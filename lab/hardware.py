@@ -7,9 +7,11 @@ from dataclasses import asdict
 from pathlib import Path
 
 from lab import layout
+from lab.catalog import drivers
 from lab.node import launcher
+from lab.node.kernel import GKE_ROOT
 from lab.node.machine import MODELS, pci_address
-from lab.shell import write
+from lab.shell import run, write
 from lab.spec import NodeSpec
 
 EARLY_BOOT_UNIT = """\
@@ -31,6 +33,10 @@ def lay_out(spec: NodeSpec, node: Path) -> None:
     _programs(spec, node / "files")
     _pci(spec, node / "pci")
     _firmware(spec, node)
+    if spec.driver != "none":
+        drivers.preinstalled(GKE_ROOT if spec.driver == "gke" else "").lay_out(node / "files")
+    if spec.driver == "image":
+        run("depmod", "--basedir", node / "files/usr", platform.release())
 
 
 def _programs(spec: NodeSpec, files: Path) -> None:

@@ -7,6 +7,7 @@ from lab import layout
 from lab.shell import cached, run, say
 
 ARCHIVE = "http://deb.debian.org"
+KEYRING = "--keyring=/usr/share/keyrings/debian-archive-keyring.gpg"
 PACKAGES = "systemd-sysv,udev,dbus,openssh-server,python3,python3-apt,sudo,kmod,containerd,curl,procps"
 # Nodes that play Enterprise Linux run the real dnf. Its versionlock plugin has to be installed there like any package.
 DNF = (
@@ -25,7 +26,7 @@ def root_file_system(release: str) -> Path:
             "mmdebstrap",
             "--variant=minbase",
             f"--include={PACKAGES}",
-            "--keyring=/usr/share/keyrings/debian-archive-keyring.gpg",
+            KEYRING,
             "--dpkgopt=force-unsafe-io",
             *extras,
             release,
@@ -35,3 +36,16 @@ def root_file_system(release: str) -> Path:
 
     digest = hashlib.sha256("".join([PACKAGES, *extras]).encode()).hexdigest()[:8]
     return cached(layout.CACHE / f"{release}-{digest}", build)
+
+
+def unpacked(release: str, packages: str) -> Path:
+    """The files of some packages and their dependencies, for the nodes that need more than the image has."""
+
+    def build(directory: Path) -> None:
+        say(f"fetching {packages} from Debian {release} (once)")
+        source = f"deb {ARCHIVE}/debian {release} main"
+        # A mirror of Debian's testing release may lag behind. Its signature is still checked.
+        options = ("--variant=extract", KEYRING, '--aptopt=Acquire::Check-Valid-Until "false"')
+        run("mmdebstrap", *options, f"--include={packages}", release, directory, source)
+
+    return cached(layout.CACHE / f"{release}-{packages.replace(',', '-')}", build)

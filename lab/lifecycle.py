@@ -6,7 +6,19 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from lab import client, control_plane, images, inventory, layout, network, nodes, prerequisites, processes, repositories
+from lab import (
+    client,
+    control_plane,
+    images,
+    inventory,
+    layout,
+    network,
+    nodes,
+    prerequisites,
+    processes,
+    repositories,
+    runtimes,
+)
 from lab.shell import say, wait_for
 from lab.spec import NodeSpec
 
@@ -53,6 +65,9 @@ def _build_caches(specs: list[NodeSpec]) -> None:
         jobs += [pool.submit(control_plane.binaries), pool.submit(repositories.directory)]
     for job in jobs:
         job.result()
+    for spec in specs:
+        runtimes.layers(spec)
+        runtimes.containerd(spec)
 
 
 def _schedulable_nodes() -> set[str]:

@@ -2,12 +2,11 @@
 
 import json
 import os
-import shutil
 import sys
 import uuid
 from pathlib import Path
 
-from lab import control_plane, hardware, images, layout, network, processes, repositories
+from lab import control_plane, hardware, images, layout, network, processes, repositories, runtimes
 from lab.node import launcher
 from lab.shell import run, write
 from lab.spec import NodeSpec
@@ -21,7 +20,7 @@ Description=Simulated kubelet
 After=containerd.service
 
 [Service]
-ExecStart=/opt/lab/kubelet
+ExecStart=/opt/lab/kubelet --config=/var/lib/kubelet/config.yaml
 Restart=always
 Delegate=yes
 """
@@ -43,12 +42,18 @@ def start(spec: NodeSpec, number: int, kubelet_token: str) -> None:
     _logins(image, files)
     hardware.lay_out(spec, node)
     (_apt_sources if spec.system.codename else _dnf_sources)(spec, files)
-    if spec.containerd == "1.7" and spec.system.image == "bookworm":
-        _newer_containerd(files)
+    runtimes.lay_out(spec, files)
     if spec.kubelet == "yes":
         _kubelet(spec, number, kubelet_token, files)
     isolated = ("unshare", "--mount", "--cgroup", "--pid", "--fork", "--mount-proc", "--kill-child")
-    boot = (sys.executable, "-m", "lab.boot", spec.name, image, network.attach(number))
+    boot = (
+        sys.executable,
+        "-m",
+        "lab.boot",
+        spec.name,
+        ":".join(map(str, [image, *runtimes.layers(spec)])),
+        network.attach(number),
+    )
     processes.start(f"node-{spec.name}", *isolated, *boot)
 
 
@@ -120,17 +125,13 @@ def _dnf_sources(spec: NodeSpec, files: Path) -> None:
         write(files / f"etc/yum.repos.d/{name}.repo", text)
 
 
-def _newer_containerd(files: Path) -> None:
-    """Debian 12's containerd 1.6 has no CDI, so Kubernetes sites run a newer binary there."""
-    shutil.copy(images.root_file_system("trixie") / "usr/bin/containerd", files / "usr/bin/containerd")
-
-
 def _kubelet(spec: NodeSpec, number: int, token: str, files: Path) -> None:
     config = {"server": layout.API_URL, "token": token, "name": spec.name, "address": layout.node_address(number)}
     write(files / "opt/lab/kubelet.json", json.dumps(config), 0o600)
     write(files / "opt/lab/ca.crt", control_plane.CERTIFICATE.read_text())
     write(files / "opt/lab/kubelet", launcher("kubelet.main"), 0o755)
     write(files / "etc/systemd/system/kubelet.service", KUBELET_UNIT)
+    write(files / "var/lib/kubelet/config.yaml", "containerRuntimeEndpoint: unix:///run/containerd/containerd.sock\n")
     wants = files / "etc/systemd/system/multi-user.target.wants"
     (wants / "kubelet.service").symlink_to("../kubelet.service")
     for directory in ("plugins", "plugins_registry", "pod-resources"):

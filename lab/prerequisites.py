@@ -18,6 +18,7 @@ PACKAGES = {
     "git": "git",
     "gnupg": "gpg",
     "iproute2": "ip",
+    "kmod": "depmod",
     "libc6-dev": "/usr/include/stdio.h",
     "mmdebstrap": "mmdebstrap",
     "openssh-client": "ssh",

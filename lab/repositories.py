@@ -12,7 +12,16 @@ from lab.packages import signing_key
 from lab.shell import cached, say
 from lab.spec import SYSTEMS
 
-INPUTS = ("catalog/*.py", "debs.py", "packages.py", "rpms.py", "repositories.py", "node/__init__.py", "node/libcuda.c")
+INPUTS = (
+    "catalog/*.py",
+    "debs.py",
+    "packages.py",
+    "rpms.py",
+    "repositories.py",
+    "node/__init__.py",
+    "node/libcuda.c",
+    "node/metrics.py",
+)
 
 
 def directory() -> Path:
@@ -35,9 +44,9 @@ def _cuda(root: Path) -> None:
         return root / "cuda" / distro / "x86_64"
 
     with signing_key(root / "cuda/key.asc") as key:
-        debs.flat_repository(place("debian13"), drivers.for_debian(), key)
-        debs.flat_repository(place("ubuntu2404"), drivers.for_ubuntu(), key)
-        rpms.repository(place("rhel10"), drivers.for_rpm(), key)
+        debs.flat_repository(place("debian13"), [*drivers.for_debian(), *others.dcgm()], key)
+        debs.flat_repository(place("ubuntu2404"), [*drivers.for_ubuntu(), *others.dcgm()], key)
+        rpms.repository(place("rhel10"), [*drivers.for_rpm(), *others.dcgm()], key)
     for original, copy in (
         ("debian13", "debian12"),
         ("ubuntu2404", "ubuntu2204"),

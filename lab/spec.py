@@ -34,7 +34,9 @@ CHOICES = {
     "nouveau": ("no", "idle", "busy"),
     "secure_boot": ("no", "yes", "enrolled"),
     "user": ("root", "admin"),
-    "containerd": ("1.7", "stock"),
+    "containerd": ("1.7", "2", "stock"),
+    "runtime": ("containerd", "docker", "crio", "k3s", "microk8s", "none"),
+    "driver": ("none", "image", "gke"),
     "archive": ("stand-in", "real"),
     "kubelet": ("yes", "no"),
     "fault": tuple(FAULTS),
@@ -51,6 +53,8 @@ class NodeSpec:
     secure_boot: str = "no"
     user: str = "root"
     containerd: str = "1.7"
+    runtime: str = "containerd"
+    driver: str = "none"
     archive: str = "stand-in"
     kubelet: str = "yes"
     fault: str = ""

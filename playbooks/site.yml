@@ -7,7 +7,7 @@
   strategy: ansible.builtin.linear
   tags: [always]
   vars:
-    _nvidia_run: site
+    _nvidia_run: "{{ _nvidia_playbook | default('site') }}"
   tasks:
     - name: Survey and plan
       ansible.builtin.import_role:

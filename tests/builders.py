@@ -18,6 +18,10 @@ def settings(**variables):
     return resolved
 
 
+def loaded(*handlers, cdi=False, default="runc"):
+    return {"cdi": cdi, "handlers": ["runc", *handlers], "default": default, "systemd_cgroup": []}
+
+
 def runtime(config="version = 2\n", **changes):
     return {
         "name": "containerd",
@@ -27,8 +31,13 @@ def runtime(config="version = 2\n", **changes):
         "socket": "/run/containerd/containerd.sock",
         "config_path": "/etc/containerd/config.toml",
         "config": config,
+        "related_files": {},
+        "handler_is_a_flag": False,
         "restart_keeps_containers": True,
-        "loaded": {"cdi": False, "handlers": ["runc"]},
+        "containers_at_risk": 0,
+        "serves_kubelet": True,
+        "in_use": True,
+        "loaded": loaded(),
         **changes,
     }
 
@@ -64,6 +73,7 @@ def survey(system=("debian", "13", "trixie"), gpus=(H100,), **changes):
         "package_sources": [],
         "services": {},
         "runtimes": [runtime()],
+        "mig": None,
         "cdi_problems": ["missing"],
         "files": {},
         "proof": {"format": 1, "stack": "", "gpu_count": 0, "checks": {}},
@@ -82,7 +92,7 @@ def host(facts=None, cluster=None, scope=None, **variables):
     node = cluster.nodes["gpu1"] if chosen.in_cluster else None
     built = Host("gpu1", scope or Scope("site"), chosen, facts or survey(), {}, node, cluster)
     for role, request in planning.package_requests(built).items():
-        wanted = request["version"] or ("1.20.0" if role == "nvidia_toolkit" else "550")
+        wanted = request["version"] or {"nvidia_toolkit": "1.20.0", "nvidia_driver": "550"}.get(role, "4.8.3")
         version = wanted if "." in wanted else f"{wanted}.999.01"
         members = dict.fromkeys(request["packages"], f"{version}-1")
         installs = dict(members.items() - built.survey["packages"].items())
@@ -124,7 +134,7 @@ def converged(facts=None, **variables):
             unit = {"active": on, "enabled": on, "masked": not on, "needs_reload": False}
             facts["services"][step.arguments["name"]] = unit
         elif step.action == "runtime":
-            facts["runtimes"] = [runtime(step.arguments["content"], loaded={"cdi": True, "handlers": ["nvidia"]})]
+            facts["runtimes"] = [runtime(step.arguments["files"][0]["content"], loaded=loaded("nvidia", cdi=True))]
     return facts | {"cdi_problems": []}
 
 

@@ -106,13 +106,27 @@ def packages(node):
     listing = "dpkg-query -W -f '${db:Status-Status} ${Package} ${Version}\\n'"
     listing += "; [ ! -e /etc/yum.repos.d/baseos.repo ] || rpm -qa --qf 'installed %{NAME} %{VERSION}-%{RELEASE}\\n'"
     installed = (row.split()[1:] for row in client.ssh(node, listing).splitlines() if row.startswith("installed "))
-    return {name: version for name, version in installed if re.search("nvidia|libcuda|nvlsm|nvsdm", name)}
+    return {name: version for name, version in installed if re.search("nvidia|libcuda|nvlsm|nvsdm|datacenter", name)}
 
 
 def driver_versions(node):
     """Those of the driver's packages and of the loaded module."""
-    driver = (version for name, version in packages(node).items() if not re.search("container|nvlsm", name))
+    driver = (version for name, version in packages(node).items() if not re.search("container|nvlsm|datacenter", name))
     return {version.partition("-")[0] for version in driver} | {loaded_driver(node)}
+
+
+def reboot(node):
+    boot_id = "cat /proc/sys/kernel/random/boot_id"
+    before = client.ssh(node, boot_id)
+    client.ssh(node, "systemd-run --on-active=1ms --timer-property=AccuracySec=1ms systemctl reboot")
+    is_back = f'[ "$({boot_id})" != {before} ] && systemctl is-active multi-user.target'
+    wait_for("the reboot", lambda: client.succeeds(node, is_back))
+
+
+def example(name):
+    """The settings of an example inventory, without its way of logging in."""
+    text = (layout.CHECKOUT / "inventories" / name / "group_vars/gpu_nodes.yml").read_text()
+    return {key: value for key, value in yaml.safe_load(text).items() if key.startswith("nvidia_")}
 
 
 def stream(node):

@@ -84,6 +84,22 @@ def for_rpm() -> Iterator[Package]:
         yield from _fabric(f"{driver}-1")
 
 
+def preinstalled(root: str) -> Package:
+    """A driver that came with the image, unknown to the package manager. With a root of its own it is as on GKE."""
+    version = VERSIONS[1]
+    places = (
+        ("bin", "lib64", "drivers") if root else ("usr/bin", LIBRARIES, f"usr/lib/modules/{platform.release()}/kernel")
+    )
+    programs, libraries, modules = (f"{root}/{place}".lstrip("/") for place in places)
+    cuda = _libraries("", version, *CUDA_LIBRARIES)
+    files = {name.replace(LIBRARIES, libraries): data for name, data in cuda.files.items()}
+    files |= {f"{programs}/nvidia-smi": launcher("nvidia_smi"), **_module_files(modules, version, True, "")}
+    files["etc/modules-load.d/image.conf"] = "nvidia\nnvidia_uvm\n"
+    return Package(
+        "", version, files=files, links={name.replace(LIBRARIES, libraries): to for name, to in cuda.links.items()}
+    )
+
+
 def streams() -> dict[str, list[Package]]:
     found: dict[str, list[Package]] = {}
     for package in (package for package in for_rpm() if package is not NVLSM):

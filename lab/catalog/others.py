@@ -1,13 +1,13 @@
-"""The container toolkit, and what the distributions' own archives contribute."""
+"""The container toolkit, DCGM, and what the distributions' own archives contribute."""
 
 import platform
 from collections.abc import Iterator
 
 from lab.catalog.drivers import UNITS
-from lab.node import launcher
+from lab.node import launcher, metrics
 from lab.packages import Package
 
-TOOLKIT_VERSIONS = ("1.19.1", "1.20.0")
+TOOLKIT_VERSIONS = ("1.17.8", "1.19.1", "1.20.0")
 # A kernel that tests can install. It never boots.
 NEWER_KERNEL = "99.0.0-1-lab"
 KERNELS = (platform.release(), NEWER_KERNEL)
@@ -81,19 +81,40 @@ def toolkit() -> Iterator[Package]:
         version = f"{release}-1"
         yield Package("libnvidia-container1", version)
         yield Package("libnvidia-container-tools", version, (f"libnvidia-container1 (>= {version})",))
+        programs = {
+            "usr/bin/nvidia-ctk": launcher("nvidia_ctk", release),
+            "usr/bin/nvidia-container-runtime": '#!/bin/sh\nexec runc "$@"\n',
+        }
+        units = {"path": CDI_PATH, "service": CDI_SERVICE} if release >= "1.18" else {}
+        enable = "".join(f"systemctl enable --now nvidia-cdi-refresh.{kind} || echo Warning\n" for kind in units)
         yield Package(
             "nvidia-container-toolkit-base",
             version,
-            files={
-                "usr/bin/nvidia-ctk": launcher("nvidia_ctk", release),
-                "usr/bin/nvidia-container-runtime": '#!/bin/sh\nexec runc "$@"\n',
-                f"{UNITS}/nvidia-cdi-refresh.service": CDI_SERVICE,
-                f"{UNITS}/nvidia-cdi-refresh.path": CDI_PATH,
-            },
-            after_install="systemctl daemon-reload\n"
-            + "".join(
-                f"systemctl enable --now nvidia-cdi-refresh.{kind} || echo Warning\n" for kind in ("path", "service")
-            ),
+            files={**programs, **{f"{UNITS}/nvidia-cdi-refresh.{kind}": text for kind, text in units.items()}},
+            after_install=f"systemctl daemon-reload\n{enable}",
         )
         parts = (f"nvidia-container-toolkit-base (= {version})", f"libnvidia-container-tools (>= {version})")
         yield Package("nvidia-container-toolkit", version, parts)
+
+
+def dcgm() -> Iterator[Package]:
+    install = "\n[Install]\nWantedBy=multi-user.target\n"
+    engine: dict[str, str | bytes] = {
+        "usr/bin/nv-hostengine": launcher("dcgm", "nv-hostengine"),
+        "usr/bin/dcgmi": launcher("dcgm", "dcgmi"),
+        f"{UNITS}/nvidia-dcgm.service": f"[Service]\nExecStart=/usr/bin/nv-hostengine -n\nRestart=on-abort\n{install}",
+    }
+    yield Package("datacenter-gpu-manager", "1:3.3.9-1", exclusive="any-dcgm", files=engine)
+    core, version = "datacenter-gpu-manager-4-core", "1:4.6.0-1"
+    yield Package(core, version, exclusive="any-dcgm", files=engine)
+    yield from (
+        Package(f"datacenter-gpu-manager-4-cuda{major}", version, (f"{core} (= {version})",)) for major in (12, 13)
+    )
+    counters = "etc/dcgm-exporter/default-counters.csv"
+    unit = "[Unit]\nWants=nvidia-dcgm.service\nAfter=nvidia-dcgm.service\n\n[Service]\nRestart=on-abort\n"
+    exporter: dict[str, str | bytes] = {
+        "usr/bin/dcgm-exporter": launcher("dcgm", "dcgm-exporter"),
+        counters: metrics.DEFAULT_COUNTERS,
+        f"{UNITS}/nvidia-dcgm-exporter.service": f"{unit}ExecStart=/usr/bin/dcgm-exporter -f /{counters}\n{install}",
+    }
+    yield Package("datacenter-gpu-manager-exporter", "4.8.3-1", (core,), files=exporter)

@@ -3,10 +3,12 @@
 import contextlib
 from pathlib import Path
 
-from lab.node import kernel, machine
+from lab.node import kernel, machine, mig
 
 
 def main() -> int:
+    for gpu in machine.gpus():
+        mig.reset(gpu)
     initramfs = Path("/boot/initrd.img")
     nouveau = machine.description()["nouveau"]
     if nouveau != "no" and not (initramfs.exists() and "blacklist nouveau" in initramfs.read_text()):

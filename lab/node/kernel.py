@@ -8,14 +8,15 @@ import stat
 import subprocess
 from pathlib import Path
 
-from lab.node import machine
+from lab.node import machine, mig
 
 SYSFS = Path("/sys/module")
 # The module's own memory: gone when it is unloaded. libcuda.c reads it too.
-MEMORY = SYSFS / "nvidia/lab"
+MEMORY = mig.MEMORY
 # These have no file, and no version.
 IN_TREE = ("nouveau", "mlx5_core", "ib_umad")
-NVML = Path("/usr/lib/x86_64-linux-gnu/libnvidia-ml.so.1")
+GKE_ROOT = "/home/kubernetes/bin/nvidia"
+NVML = Path(f"{GKE_ROOT}/lib64" if Path(GKE_ROOT).exists() else "/usr/lib/x86_64-linux-gnu", "libnvidia-ml.so.1")
 
 
 class DriverError(Exception):
@@ -65,16 +66,21 @@ def unload(module: str) -> None:
     (SYSFS / "nvidia/holders" / module).unlink(missing_ok=True)
 
 
-def holders(device_prefix: str) -> set[int]:
-    found = set()
+def open_devices() -> dict[int, set[str]]:
+    found: dict[int, set[str]] = {}
     for descriptor in glob.glob("/proc/[0-9]*/fd/*"):
         with contextlib.suppress(OSError):
-            if os.readlink(descriptor).startswith(device_prefix):
-                found.add(int(descriptor.split("/")[2]))
+            if (target := os.readlink(descriptor)).startswith("/dev/nvidia"):
+                found.setdefault(int(descriptor.split("/")[2]), set()).add(target)
     return found
 
 
+def holders(device_prefix: str) -> set[int]:
+    return {pid for pid, opened in open_devices().items() if any(name.startswith(device_prefix) for name in opened)}
+
+
 def create_device(name: str) -> None:
+    Path("/dev", name).parent.mkdir(exist_ok=True)
     # The numbers of /dev/null, so that the node can be opened.
     with contextlib.suppress(FileExistsError):
         os.mknod(f"/dev/{name}", stat.S_IFCHR | 0o666, os.makedev(1, 3))
@@ -105,7 +111,7 @@ def _probe(version: str, is_open: bool) -> None:
     if not gpus or too_old or too_new or (SYSFS / "nouveau").exists():
         raise DriverError("ERROR: could not insert 'nvidia': No such device")
     MEMORY.mkdir(parents=True, exist_ok=True)
-    (MEMORY / "uuids").write_text("".join(f"{gpu.uuid}\n" for gpu in gpus))
+    mig.publish()
     if machine.board():
         (MEMORY / "untrained").touch()
     lines = (line for path in sorted(Path("/etc/modprobe.d").glob("*.conf")) for line in path.read_text().splitlines())
@@ -113,5 +119,7 @@ def _probe(version: str, is_open: bool) -> None:
 
 
 def _modinfo(module: str, field: str) -> str:
-    done = subprocess.run(["/usr/sbin/modinfo", "-F", field, module], capture_output=True, text=True, check=False)
+    outside = Path(GKE_ROOT, "drivers", f"{module.replace('_', '-')}.ko")
+    name = str(outside) if outside.exists() else module
+    done = subprocess.run(["/usr/sbin/modinfo", "-F", field, name], capture_output=True, text=True, check=False)
     return done.stdout.strip()

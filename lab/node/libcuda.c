@@ -17,7 +17,7 @@ enum { OK = 0, INVALID_VALUE = 1, NOT_INITIALIZED = 3, NO_DEVICE = 100, INVALID_
 /* Above 32 bits, so that a caller who truncates device pointers is caught. */
 #define DEVICE_BASE 0x7f0000000000ULL
 
-static int minors[16], device_count, *current, launch_status;
+static int minors[128], device_count, *current, launch_status;
 static unsigned char *memory;
 static size_t memory_size;
 static struct { char name[64]; uint64_t value; } symbols[64];
@@ -45,7 +45,7 @@ int cuInit(unsigned flags) {
     if (!access("/sys/module/nvidia/lab/untrained", F_OK)) return NOT_READY;
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
     file = fopen("/sys/module/nvidia/lab/uuids", "r");
-    for (int minor = 0; fscanf(file, "%63s", uuid) == 1; minor++)
+    for (int minor; fscanf(file, "%63s %d", uuid, &minor) == 2;)
         if (!has_fault("lost-gpu", minor) && (!visible || strstr(visible, uuid))) minors[device_count++] = minor;
     return device_count ? OK : NO_DEVICE;
 }

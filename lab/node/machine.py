@@ -15,14 +15,15 @@ class Model(NamedTuple):
     capability: str
     memory_mib: int
     board: str = ""
+    has_mig: bool = False
 
 
 MODELS = {
     "v100": Model("Tesla V100-SXM2-32GB", 0x1DB5, "Volta", "7.0", 32768),
     "t4": Model("Tesla T4", 0x1EB8, "Turing", "7.5", 15360),
-    "a100": Model("NVIDIA A100-SXM4-80GB", 0x20B2, "Ampere", "8.0", 81920, "nvswitch"),
+    "a100": Model("NVIDIA A100-SXM4-80GB", 0x20B2, "Ampere", "8.0", 81920, "nvswitch", has_mig=True),
     "l40s": Model("NVIDIA L40S", 0x26B9, "Ada Lovelace", "8.9", 46068),
-    "h100": Model("NVIDIA H100 80GB HBM3", 0x2330, "Hopper", "9.0", 81559, "nvswitch"),
+    "h100": Model("NVIDIA H100 80GB HBM3", 0x2330, "Hopper", "9.0", 81559, "nvswitch", has_mig=True),
     "b200": Model("NVIDIA B200", 0x2901, "Blackwell", "10.0", 183359, "nvlink5"),
     "gb200": Model("NVIDIA GB200", 0x2941, "Blackwell", "10.0", 189471),
 }
@@ -36,10 +37,21 @@ FAULTS = {
     "smi-hang": "nvidia-smi never returns",
     "cuda-hang": "a CUDA kernel never finishes",
     "cuda-wrong": "a CUDA kernel gives a wrong result",
+    "diag": "DCGM's diagnostic fails",
     "dkms": "the module build fails; in place of a GPU, give a branch, or 0 for all",
+    "no-reset": "the GPU cannot be reset, as in a virtual machine, so an A100's MIG mode stays pending",
     "empty-slice": "the DRA plugin publishes no GPU",
     "missing-series": "the exporter leaves the GPU out",
 }
+
+
+class Instance(NamedTuple):
+    id: int
+    profile: str
+    start: int
+    uuid: str
+    # Whether it has a compute instance, without which nothing runs on it.
+    usable: bool
 
 
 class Gpu(NamedTuple):
@@ -47,6 +59,13 @@ class Gpu(NamedTuple):
     address: str
     uuid: str
     model: Model
+    # Set where this stands for one MIG instance of the GPU.
+    instance: Instance | None = None
+
+    @property
+    def device_nodes(self) -> list[str]:
+        caps = [f"nvidia-caps/nvidia-cap{self.minor * 100 + self.instance.id}"] if self.instance else []
+        return [f"nvidia{self.minor}", *caps]
 
 
 def pci_address(index: int) -> str:
@@ -64,7 +83,7 @@ def board() -> str:
 def gpus() -> list[Gpu]:
     machine = description()
     return [
-        Gpu(index, pci_address(index), _uuid(machine["name"], index), MODELS[machine["gpu"]])
+        Gpu(index, pci_address(index), uuid(f"{machine['name']}/{index}"), MODELS[machine["gpu"]])
         for index in range(int(machine["count"]))
     ]
 
@@ -79,6 +98,6 @@ def fault(name: str) -> int | None:
     return int(path.read_text()) if path.exists() else None
 
 
-def _uuid(node: str, index: int) -> str:
-    digits = hashlib.sha256(f"{node}/{index}".encode()).hexdigest()
-    return f"GPU-{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:32]}"
+def uuid(seed: str, kind: str = "GPU") -> str:
+    digits = hashlib.sha256(seed.encode()).hexdigest()
+    return f"{kind}-{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:32]}"

@@ -1,12 +1,13 @@
-"""nvidia-ctk: cdi generate, and system create-device-nodes."""
+"""nvidia-ctk: cdi generate, and the system commands for device nodes and their links."""
 
 import os
 import sys
 from pathlib import Path
 
-from lab.node import kernel, machine
+from lab.node import kernel, machine, mig
 
 CONTROL_DEVICES = ("nvidia-modeset", "nvidia-uvm", "nvidia-uvm-tools", "nvidiactl")
+OLD_SPEC = ["--feature-flag", "no-additional-gids-for-device-nodes"]
 
 
 def main(release: str) -> int:
@@ -14,9 +15,9 @@ def main(release: str) -> int:
         match sys.argv[1:]:
             case ["--version"]:
                 print(f"NVIDIA Container Toolkit CLI version {release}")
-            case ["cdi", "generate", output] if output.startswith("--output="):
+            case ["cdi", "generate", output, *flags] if output.startswith("--output=") and flags in ([], OLD_SPEC):
                 path = Path(output.removeprefix("--output="))
-                text = _spec(kernel.initialize_nvml())
+                text = _spec(kernel.initialize_nvml(), "0.5.0" if flags or release < "1.19" else "0.7.0")
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.with_suffix(".tmp").write_text(text)
                 path.with_suffix(".tmp").rename(path)
@@ -25,6 +26,8 @@ def main(release: str) -> int:
                     kernel.load(module)
                 for name in CONTROL_DEVICES:
                     kernel.create_device(name)
+            case ["system", "create-dev-char-symlinks", "--create-all"]:
+                _link_devices()
             case _:
                 raise kernel.DriverError("flag provided but not defined")
     except kernel.DriverError as error:
@@ -33,13 +36,22 @@ def main(release: str) -> int:
     return 0
 
 
-def _spec(version: str) -> str:
-    gpus = machine.visible_gpus()
-    devices = {str(index): [gpu] for index, gpu in enumerate(gpus)} | {gpu.uuid: [gpu] for gpu in gpus} | {"all": gpus}
-    lines = ["---", "cdiVersion: 0.7.0", "kind: nvidia.com/gpu", "devices:"]
+def _link_devices() -> None:
+    kernel.initialize_nvml()
+    Path("/dev/char").mkdir(exist_ok=True)
+    for minor, name in {255: "nvidiactl", **{gpu.minor: f"nvidia{gpu.minor}" for gpu in machine.gpus()}}.items():
+        if not (link := Path(f"/dev/char/195:{minor}")).is_symlink():
+            link.symlink_to(f"/dev/{name}")
+
+
+def _spec(version: str, spec_version: str) -> str:
+    gpus = mig.devices(machine.visible_gpus())
+    names = {f"{gpu.minor}:{gpu.instance.id}" if gpu.instance else str(gpu.minor): [gpu] for gpu in gpus}
+    devices = names | {(gpu.instance or gpu).uuid: [gpu] for gpu in gpus} | {"all": gpus}
+    lines = ["---", f"cdiVersion: {spec_version}", "kind: nvidia.com/gpu", "devices:"]
     for name, members in devices.items():
         lines += [f'    - name: "{name}"', "      containerEdits:", "        deviceNodes:"]
-        lines += _device_nodes([f"nvidia{gpu.minor}" for gpu in members], " " * 12)
+        lines += _device_nodes([node for gpu in members for node in gpu.device_nodes], " " * 12)
     lines += ["containerEdits:", "    deviceNodes:", *_device_nodes(list(CONTROL_DEVICES), " " * 8), "    mounts:"]
     for path in (Path("/usr/bin/nvidia-smi"), *sorted(kernel.NVML.parent.glob(f"lib*.so.{version}"))):
         lines += [f"        - hostPath: {path}", f"          containerPath: {path}"]

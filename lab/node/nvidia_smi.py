@@ -1,21 +1,25 @@
-"""nvidia-smi: -q -x, -L, --version and -pm."""
+"""nvidia-smi: -q -x, -L, --version and -pm; MIG is beside it."""
 
 import signal
 import sys
 from pathlib import Path
 
-from lab.node import kernel, machine
+from lab.node import kernel, machine, mig, nvidia_smi_mig
 
 GPU_XML = """\
 <gpu id="0000{address}">
 <product_name>{gpu.model.product}</product_name>
 <product_architecture>{gpu.model.architecture}</product_architecture>
 <persistence_mode>{persistence}</persistence_mode>
-<mig_mode><current_mig>Disabled</current_mig><pending_mig>Disabled</pending_mig></mig_mode>
+<mig_mode><current_mig>{modes[0]}</current_mig><pending_mig>{modes[1]}</pending_mig></mig_mode>
+<mig_devices>{instances}</mig_devices>
 <uuid>{gpu.uuid}</uuid>
 <minor_number>{gpu.minor}</minor_number>
 <gpu_recovery_action>None</gpu_recovery_action>
-<pci><pci_bus_id>0000{address}</pci_bus_id></pci>
+<pci><pci_bus_id>0000{address}</pci_bus_id><pci_gpu_link_info><link_widths>
+<max_link_width>16x</max_link_width><current_link_width>16x</current_link_width>
+</link_widths></pci_gpu_link_info></pci>
+<retired_pages><pending_retirement>N/A</pending_retirement></retired_pages>
 <clocks_event_reasons>
 <clocks_event_reason_gpu_idle>Active</clocks_event_reason_gpu_idle>
 <clocks_event_reason_hw_slowdown>Not Active</clocks_event_reason_hw_slowdown>
@@ -35,7 +39,11 @@ GPU_XML = """\
 <fabric><state>{fabric[0]}</state><status>{fabric[1]}</status></fabric>
 <processes>{processes}</processes>
 </gpu>"""
-PROCESS_XML = "<process_info><pid>{pid}</pid><type>C</type><process_name>{name}</process_name></process_info>"
+INSTANCE_XML = "<mig_device><index>{}</index><gpu_instance_id>{}</gpu_instance_id></mig_device>"
+PROCESS_XML = (
+    "<process_info><gpu_instance_id>{instance}</gpu_instance_id><pid>{pid}</pid><type>C</type>"
+    "<process_name>{name}</process_name></process_info>"
+)
 
 
 def main() -> int:
@@ -43,10 +51,14 @@ def main() -> int:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         signal.pause()
     try:
-        version = kernel.initialize_nvml()
+        _run(kernel.initialize_nvml())
     except kernel.DriverError as error:
         print(error)
         return error.status
+    return 0
+
+
+def _run(version: str) -> None:
     gpus = machine.visible_gpus()
     match sys.argv[1:]:
         case ["-q", "-x"]:
@@ -56,14 +68,18 @@ def main() -> int:
         case [] | ["-L"]:
             for index, gpu in enumerate(gpus):
                 print(f"GPU {index}: {gpu.model.product} (UUID: {gpu.uuid})")
+                for number, each in enumerate(_instances(gpu)):
+                    print(f"  MIG {each.profile:11} Device {number:2}: (UUID: {each.uuid})")
         case ["--version"]:
             print(f"DRIVER version      : {version}")
         case ["-pm", "1"]:
             (kernel.MEMORY / "persistence").write_text("Enabled")
-        case _:
-            print("ERROR: Option is not recognized. Please run 'nvidia-smi -h'.")
-            return 2
-    return 0
+        case arguments:
+            nvidia_smi_mig.run(arguments)
+
+
+def _instances(gpu: machine.Gpu) -> list[machine.Instance]:
+    return [device.instance for device in mig.devices([gpu]) if device.instance]
 
 
 def _fabric(gpu: machine.Gpu) -> tuple[str, str]:
@@ -75,16 +91,21 @@ def _fabric(gpu: machine.Gpu) -> tuple[str, str]:
 
 def _describe(gpu: machine.Gpu) -> str:
     persistence = kernel.MEMORY / "persistence"
-    # A process with a CUDA context has both the GPU and the UVM device open.
-    pids = kernel.holders(f"/dev/nvidia{gpu.minor}") & kernel.holders("/dev/nvidia-uvm")
+    jobs = {pid: device.instance for device in mig.devices([gpu]) for pid in nvidia_smi_mig.jobs(device)}
+    modes = ("Enabled" if mig.flag(gpu, name).exists() else "Disabled" for name in ("current", "pending"))
     return GPU_XML.format(
         gpu=gpu,
+        modes=list(modes) if gpu.model.has_mig else ["N/A", "N/A"],
+        instances="".join(INSTANCE_XML.format(index, each.id) for index, each in enumerate(_instances(gpu))),
         fabric=_fabric(gpu),
         address=gpu.address.upper(),
         persistence=persistence.read_text() if persistence.exists() else "Disabled",
         ecc=int(machine.fault("ecc") == gpu.minor),
         remap_failed="Yes" if machine.fault("remap-failed") == gpu.minor else "No",
         processes="".join(
-            PROCESS_XML.format(pid=pid, name=Path(f"/proc/{pid}/comm").read_text().strip()) for pid in sorted(pids)
+            PROCESS_XML.format(
+                pid=pid, instance=on.id if on else "N/A", name=Path(f"/proc/{pid}/comm").read_text().strip()
+            )
+            for pid, on in sorted(jobs.items())
         ),
     )

@@ -23,3 +23,4 @@ gpu_nodes:
       nvidia_validation_enabled: "false"
     no-cluster:
       nvidia_cluster_enabled: false
+      nvidia_dcgm_exporter_enabled: false

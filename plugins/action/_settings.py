@@ -28,6 +28,8 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         if MISSING:
             raise AnsibleActionFail(missing_required_lib(", ".join(MISSING), reason="on the controller"))
         values, faults = settings.resolve(list(task_vars), self._value)
+        if self._task.args["run"] == "uninstall":
+            values, faults = settings.for_uninstall(values, faults)
         tags = {*task_vars["ansible_run_tags"], *task_vars["ansible_skip_tags"]} - {*ROLES, *self._task.tags}
         for tag in sorted(tags):
             faults += [f"{tag} is not a tag; did you mean {role}?" for role in get_close_matches(tag, ROLES, 1, 0.9)]
@@ -52,4 +54,4 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         # The tags of an import_playbook stand for all roles.
         everything = {"all", "tagged", *self._task.tags} - {"always"}
         selected = tuple(role for role in ROLES if asked & {*everything, role} and role not in skipped)
-        return Scope(run, ROLES, selected, check_mode)
+        return Scope("site" if run == "uninstall" else run, ROLES, selected, check_mode, uninstalls=run == "uninstall")

@@ -35,8 +35,7 @@ class ActionModule(ClusterAction):
             node,
             arguments["checks"],
             own_roles=[role for role in CLUSTER_ROLES if node.runs(role)],
-            gpus=[gpu["uuid"] for gpu in gpus],
-            busy_gpus=[gpu["uuid"] for gpu in gpus if gpu.get("busy")],
+            gpus=gpus,
         )
         if self._task.check_mode and "workload" in target.checks:
             target.results["workload"] = _checks.skipped("check mode starts no pod")

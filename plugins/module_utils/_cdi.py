@@ -5,25 +5,45 @@ from __future__ import annotations
 import glob
 import os
 import re
+from collections.abc import Collection
 
 from . import _driver
 from ._files import read
 
 SPEC = "/var/run/cdi/nvidia.yaml"
+DIRECTORIES = ("/etc/cdi", "/var/run/cdi")
+# Runtimes read only .yaml and .json files.
+SET_ASIDE = ".gpufleet-off"
 REQUIRED_DEVICES = ("/dev/nvidiactl", "/dev/nvidia-uvm")
 
 # Hosts have no YAML parser; nvidia-ctk writes one key to a line.
 ENTRY = re.compile(r"^\s*(- )?\s*(\w+): *\"?([^\"\n]*)\"?$", re.M)
 
 
-def problems(path: str = SPEC) -> list[str]:
+def other_specs() -> dict[str, str]:
+    """Specs for the same devices beside the toolkit's, and those that we have set aside."""
+    paths = (path for directory in DIRECTORIES for path in sorted(glob.glob(f"{directory}/*")))
+    texts = {path: read(path) for path in paths if path != SPEC and path.endswith((".yaml", ".json", SET_ASIDE))}
+    return {path: text for path, text in texts.items() if re.search(r'\bkind"?: *"?nvidia\.com/gpu\b', text)}
+
+
+def has_device_links() -> bool:
+    """Without them, systemd takes the GPUs from containers that got them by hook whenever it reloads."""
+    return any(os.path.realpath(link) == REQUIRED_DEVICES[0] for link in glob.glob("/dev/char/195:*"))
+
+
+def problems(mig_uuids: Collection[str] | None, path: str = SPEC) -> list[str]:
+    """`mig_uuids` are those of the host's MIG instances, if they are known."""
     text = read(path)
     if "kind: nvidia.com/gpu" not in text:
         return [f"{path} is missing" if not text else f"{path} is no CDI spec for NVIDIA GPUs"]
     items = _list_items(text)
     devices = {item["path"]: item for item in items if item.get("path", "").startswith("/dev/")}
+    instances = set(re.findall(r"\bMIG-[\w-]+", text))
     wanted = (*REQUIRED_DEVICES, *sorted(glob.glob("/dev/nvidia[0-9]*")))
     found = [f"it lacks {device}" for device in wanted if device not in devices]
+    if mig_uuids is not None and instances != set(mig_uuids):
+        found.append("it lists other MIG instances than the GPUs have")
     for device, item in devices.items():
         host_path = item.get("hostPath", device)
         if not os.path.exists(host_path):

@@ -19,19 +19,27 @@ GRPC_PREFIX = 5
 
 VERBOSE_STATUS_REQUEST = b"\x08\x01"
 STATUS_INFO_FIELD = 2
+RUNTIME_VERSION_FIELD = 3
 
 
 def live_config(socket_path: str) -> dict[str, Any] | None:
-    """The runtime's own account of its CRI settings; None if it does not serve CRI."""
-    try:
-        response = _call(socket_path, "/runtime.v1.RuntimeService/Status", VERBOSE_STATUS_REQUEST)
-    except OSError:
-        return None
-    for number, entry in _fields(response):
+    """containerd's own account of its CRI settings; None if it does not serve CRI."""
+    for number, entry in _fields(_ask(socket_path, "Status", VERBOSE_STATUS_REQUEST)):
         if number == STATUS_INFO_FIELD and dict(_fields(entry))[1] == b"config":
             config: dict[str, Any] = json.loads(dict(_fields(entry))[2])
             return config
     return None
+
+
+def version(socket_path: str) -> str:
+    return dict(_fields(_ask(socket_path, "Version", b""))).get(RUNTIME_VERSION_FIELD, b"").decode()
+
+
+def _ask(socket_path: str, method: str, request: bytes) -> bytes:
+    try:
+        return _call(socket_path, f"/runtime.v1.RuntimeService/{method}", request)
+    except OSError:
+        return b""
 
 
 def _call(socket_path: str, method: str, request: bytes) -> bytes:

@@ -1,4 +1,4 @@
-"""The cuda check: the kernel of _cuda_kernel on each idle GPU, in child processes with a deadline."""
+"""The cuda check: the kernel of _cuda_kernel on each idle GPU or MIG instance, in child processes with a deadline."""
 
 from __future__ import annotations
 
@@ -23,33 +23,43 @@ ERRORS = {
     "803": ("driver and library versions differ", REINSTALL),
     "804": ("a stray compatibility library", "Remove cuda-compat from the library path."),
 }
+PARALLEL = 16
 
 
 def check(gpus: list[_smi.Gpu], driver_root: str, timeout: int) -> _checks.Result:
+    for gpu in (gpu for gpu in gpus if gpu.in_mig_mode and not gpu.instances):
+        message = f"GPU {gpu.number} is in MIG mode and has no instance, so nothing can run on it"
+        return _checks.failed(message, "Give it a layout with the role nvidia_mig, or turn MIG off.")
+    devices: dict[str, _smi.Gpu | _smi.Instance] = {}
+    for gpu in gpus:
+        devices.update({f"{gpu.number}/{each.number}": each for each in gpu.instances})
+        devices.update({} if gpu.instances else {str(gpu.number): gpu})
     # Even a small context takes memory that a running job may be about to use.
-    idle = [gpu for gpu in gpus if not gpu.is_busy]
+    idle = [name for name, device in devices.items() if not device.is_busy]
     command = [sys.executable, "-I", "-S", "-c", inspect.getsource(_cuda_kernel)]
     # CUDA_CACHE_DISABLE keeps the driver from writing the compiled kernel to the home directory.
     environment = {**_driver.library_environment(driver_root), "CUDA_CACHE_DISABLE": "1"}
 
-    def fault_of(gpu: _smi.Gpu) -> str:
-        done = run(command, timeout, {**environment, "CUDA_VISIBLE_DEVICES": gpu.uuid})
+    def fault_of(name: str) -> str:
+        done = run(command, timeout, {**environment, "CUDA_VISIBLE_DEVICES": devices[name].uuid})
         if done.code is None:
             return f"the kernel did not finish within {timeout} s"
         return done.explain() if done.code else ""
 
     faults: dict[str, list[str]] = {}
-    with ThreadPoolExecutor(max(len(idle), 1)) as pool:
-        for gpu, fault in zip(idle, pool.map(fault_of, idle)):
+    with ThreadPoolExecutor(PARALLEL) as pool:
+        for name, fault in zip(idle, pool.map(fault_of, idle)):
             if fault:
-                faults.setdefault(fault, []).append(str(gpu.number))
+                faults.setdefault(fault, []).append(name)
     if faults:
         explained = [_explain(fault, numbers) for fault, numbers in faults.items()]
         return _checks.failed("; ".join(message for message, _ in explained), explained[0][1])
-    if len(idle) < len(gpus):
-        busy = ", ".join(str(gpu.number) for gpu in gpus if gpu.is_busy)
+    if len(idle) < len(devices):
+        busy = ", ".join(name for name in devices if name not in idle)
         return _checks.skipped(f"a job is running on GPU {busy}", "Run again when the node is idle.")
-    return _checks.passed(f"the kernel's output is right on {len(gpus)} GPU(s)")
+    instances = sum(len(gpu.instances) for gpu in gpus)
+    split = f", with {instances} MIG instance(s)" if instances else ""
+    return _checks.passed(f"the kernel's output is right on {len(gpus)} GPU(s){split}")
 
 
 def _explain(fault: str, numbers: list[str]) -> tuple[str, str]:

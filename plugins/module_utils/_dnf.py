@@ -28,8 +28,12 @@ def is_interrupted() -> bool:
     return False  # rpm has no half-configured state
 
 
+def lock_markers(owner: str) -> tuple[str, str]:
+    return f"# {owner}: begin\n", f"# {owner}: end\n"
+
+
 def without_our_locks(text: str) -> str:
-    return re.sub(r"^# (gpufleet-\S+): begin\n.*?^# \1: end\n", "", text, flags=re.S | re.M)
+    return re.sub("^{}.*?^{}".format(*lock_markers(r"gpufleet-\S+")), "", text, flags=re.S | re.M)
 
 
 def source_files() -> list[Path]:

@@ -19,14 +19,13 @@ ADD_ON_MODULES = ("nvidia_drm", "nvidia_peermem", "nvidia_fs", "nvidia_vgpu_vfio
 PROGRAM_DIRECTORIES = ("usr/bin", "bin", "opt/bin", "usr/sbin", "sbin")
 LIBRARY_PATTERNS = ("usr/lib/*-linux-gnu", "usr/lib64", "lib64", "usr/lib")
 
+MONITORS = ("nvidia-dcgm.service", "nvidia-dcgm-exporter.service")
 # NVIDIA's own daemons, in the order in which they start. They hold the driver but are no workload.
-SERVICES = (
-    "nvidia-persistenced.service",
-    "nvidia-fabricmanager.service",
-    "nvidia-imex.service",
-    "nvidia-dcgm.service",
-    "nvidia-dcgm-exporter.service",
-)
+SERVICES = ("nvidia-persistenced.service", "nvidia-fabricmanager.service", "nvidia-imex.service", *MONITORS)
+MIG_AT_BOOT = "gpufleet-nvidia-mig.service"
+CDI_REFRESH = "nvidia-cdi-refresh.service"
+# What these make is lost with the driver, so they run again after a reload, ahead of the monitors.
+SETUP_JOBS = (MIG_AT_BOOT, CDI_REFRESH)
 
 
 class ModuleFile(TypedDict):

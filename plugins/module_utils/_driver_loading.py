@@ -34,26 +34,45 @@ def refuse_if_held(services: Sequence[str]) -> None:
         raise InUse(holders)
 
 
-def unload(services: Sequence[str]) -> list[str]:
-    """Returns the add-on modules and services that it took away. If a module will not go, all is put back."""
-    refuse_if_held(services)
+def stop(services: Sequence[str]) -> list[str]:
+    """Returns those that were running. If one does not stop, all are started again."""
     active = [name for name, unit in _systemd.units(services).items() if unit["active"]]
-    loaded = [module for module in UNLOAD_ORDER if _driver.is_loaded(module)]
     try:
         for service in reversed(active):
             check(["systemctl", "stop", service], TIMEOUT)
+    except HostError:
+        start(active)
+        raise
+    return active
+
+
+def start(names: Sequence[str]) -> list[str]:
+    """Start units and load modules, and return why some did not come up."""
+    results = {
+        name: run(["systemctl", "start", name] if "." in name else ["modprobe", name], TIMEOUT) for name in names
+    }
+    return [f"{name} did not come back: {done.explain()}" for name, done in results.items() if done.code != 0]
+
+
+def enabled(units: Sequence[str]) -> list[str]:
+    return [name for name, unit in _systemd.units(units).items() if unit["enabled"]]
+
+
+def unload(services: Sequence[str]) -> list[str]:
+    """Returns what must be brought back after loading. If a module will not go, all is put back."""
+    refuse_if_held(services)
+    loaded = [module for module in UNLOAD_ORDER if _driver.is_loaded(module)]
+    active = stop(services)
+    try:
         for module in loaded:
             # modprobe takes unused dependencies along.
             if _driver.is_loaded(module):
                 check(["modprobe", "-r", module], TIMEOUT)
     except HostError:
-        for module in reversed(loaded):
-            run(["modprobe", module], TIMEOUT)
-        for service in active:
-            run(["systemctl", "start", service], TIMEOUT)
+        start([*reversed(loaded), *active])
         refuse_if_held(services)
         raise
-    return [module for module in loaded if module in _driver.ADD_ON_MODULES] + active
+    return [module for module in loaded if module in _driver.ADD_ON_MODULES] + active + enabled(_driver.SETUP_JOBS)
 
 
 def load(extra_modules: Sequence[str]) -> None:
@@ -72,10 +91,11 @@ def restore(services: Sequence[str], earlier: Sequence[str]) -> tuple[bool, list
     Returns whether anything came up, and why the rest did not. That is no failure: an add-on module may need a rebuild
     that is not ours to do, and images often enable Fabric Manager or IMEX on hosts where it cannot run.
     """
-    commands = [["modprobe", name] for name in earlier if "." not in name and not _driver.is_loaded(name)]
-    for name, unit in _systemd.units(services).items():
+    names = [name for name in dict.fromkeys(earlier) if "." not in name and not _driver.is_loaded(name)]
+    first = [name for name in services if name in _driver.SERVICES and name not in _driver.MONITORS]
+    jobs = [name for name in _driver.SETUP_JOBS if name in earlier]
+    for name, unit in _systemd.units(dict.fromkeys([*first, *jobs, *services])).items():
         if not unit["active"] and not unit["masked"] and (unit["enabled"] or name in earlier):
-            commands.append(["systemctl", "start", name])
-    results = [(command[-1], run(command, TIMEOUT)) for command in commands]
-    faults = [f"{name} did not come back: {done.explain()}" for name, done in results if done.code != 0]
-    return len(faults) < len(results), faults
+            names.append(name)
+    faults = start(names)
+    return len(faults) < len(names), faults

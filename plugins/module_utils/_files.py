@@ -24,7 +24,10 @@ MANAGED = (
     "/etc/yum.repos.d/gpufleet-*",
     "/etc/modprobe.d/*.conf",
     "/etc/modules-load.d/gpufleet-*",
+    "/etc/dcgm-exporter/gpufleet-*",
     "/etc/systemd/system/*.d/gpufleet.conf",
+    "/etc/systemd/system/gpufleet-*.service",
+    "/etc/systemd/system/nvidia-cdi-refresh.service",
 )
 
 

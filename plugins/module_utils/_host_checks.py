@@ -9,7 +9,21 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Callable
 
-from . import _boot, _cdi, _checks, _cuda, _driver, _fabric, _health, _pci, _runtimes, _smi
+from . import (
+    _boot,
+    _cdi,
+    _checks,
+    _cuda,
+    _driver,
+    _fabric,
+    _health,
+    _http,
+    _metrics,
+    _pci,
+    _runtime_state,
+    _runtimes,
+    _smi,
+)
 from ._checks import Result, failed, passed, warned
 from ._process import HostError, run
 
@@ -22,6 +36,7 @@ class Host:
     driver_root: str
     expected_gpus: int
     timeout: int
+    exporter_address: str = ":9400"
 
     @cached_property
     def reading(self) -> list[_smi.Gpu] | HostError:
@@ -48,7 +63,7 @@ class Host:
 def run_checks(host: Host, names: Sequence[str], proven: Mapping[str, str]) -> dict[str, Result]:
     """Run the named checks, except those whose earlier result is given in `proven`."""
     results: dict[str, Result] = {}
-    for name in (name for name in _checks.HOST_CHECKS if name in names):
+    for name in (name for name in CHECKS if name in names):
         try:
             results[name] = _checks.blocked_by_prerequisite(name, results) or (
                 _checks.recalled(proven[name]) if name in proven else CHECKS[name](host)
@@ -104,21 +119,41 @@ def _check_next_boot(host: Host) -> Result:
     return passed(f"the next kernel, {kernel}, has the module {libraries}")
 
 
-def _check_toolkit(_host: Host) -> Result:
+def _check_toolkit(host: Host) -> Result:
     fix = "Run site with nvidia_toolkit_enabled: true."
-    stale = _cdi.problems()
+    stale = _cdi.problems([instance.uuid for gpu in host.gpus for instance in gpu.instances])
     if stale:
         return failed(f"the CDI spec does not match the host: {'; '.join(stale)}", fix)
-    runtimes = [runtime for runtime in _runtimes.find() if runtime["loaded"]]
+    runtimes = [runtime for runtime in _runtimes.find() if runtime["in_use"]]
     for runtime in runtimes:
-        name = f"{runtime['name']} {runtime['version']}"
-        if not _runtimes.supports_cdi(runtime):
-            return warned(f"the CDI spec is current, but {name} cannot use it", _runtimes.UPGRADE)
-        faults = _runtimes.lacks(runtime["loaded"])
+        faults = _runtime_state.lacks(runtime)
         if faults:
-            return failed(f"{name} {' and '.join(faults)}", fix)
+            return failed(f"{_runtime_state.title(runtime)} {' and '.join(faults)}", fix)
+    for runtime in (runtime for runtime in runtimes if runtime["loaded"] and not runtime["loaded"]["cdi"]):
+        return warned(f"the CDI spec is current, but {_runtime_state.title(runtime)} cannot use it", "Upgrade it.")
+    for path in (path for path in _cdi.other_specs() if not path.endswith(_cdi.SET_ASIDE)):
+        return warned(f"{path} is a second CDI spec for the GPUs, and nothing keeps it current", fix)
+    if not _cdi.has_device_links():
+        return warned("/dev/char has no links to the GPUs, so a daemon-reload can take them from containers", fix)
     loaded_by = "".join(f", and {runtime['name']} has CDI on" for runtime in runtimes)
     return passed(f"the CDI spec matches the devices{loaded_by}")
+
+
+def _check_metrics(host: Host) -> Result:
+    address, deadline = _metrics.local_address(host.exporter_address), time.monotonic() + host.timeout
+    while True:
+        page = _http.get(address, "/metrics")
+        series = _metrics.parse(page or "")
+        gap = _metrics.gap(series, [gpu.summary() for gpu in host.gpus])
+        if not gap:
+            return passed(_metrics.success(series))
+        # A new exporter has no series until it has collected once.
+        if time.monotonic() > deadline:
+            fault = "does not answer" if page is None else f"serves no series for {gap}"
+            return failed(
+                f"the exporter at {host.exporter_address} {fault}", "Run systemctl status nvidia-dcgm-exporter."
+            )
+        time.sleep(1)
 
 
 CHECKS: dict[str, Callable[[Host], Result]] = {
@@ -128,4 +163,5 @@ CHECKS: dict[str, Callable[[Host], Result]] = {
     "cuda": lambda host: _cuda.check(host.gpus, host.driver_root, host.timeout),
     "next_boot": _check_next_boot,
     "toolkit": _check_toolkit,
+    "metrics": _check_metrics,
 }

@@ -1,81 +1,144 @@
-"""Finds the container runtimes that run on the host, and what they have loaded."""
+"""Finds the host's container runtimes, their files, and the one that the kubelet uses."""
 
 from __future__ import annotations
 
+import glob
 import os
 import re
-from typing import TypedDict
 
-from . import _cri, _systemd, _versions
+from . import _cri, _runtime_state, _systemd
 from ._files import read
 from ._process import run
+from ._runtime_state import HANDLER, Runtime
 
-HANDLER = "nvidia"
-# The first containerd that reads the CDI 0.7.0 specs of toolkit 1.19.
-OLDEST_WITH_CDI = "1.7.16"
-UPGRADE = f"Install containerd {OLDEST_WITH_CDI} or newer."
-
-
-class Loaded(TypedDict):
-    cdi: bool
-    handlers: list[str]
-
-
-class Runtime(TypedDict):
-    name: str
-    version: str
-    unit: str
-    program: str
-    socket: str
-    config_path: str
-    config: str | None
-    restart_keeps_containers: bool
-    # None: it does not serve CRI, as under Docker.
-    loaded: Loaded | None
+UNITS = {
+    "containerd.service": "containerd",
+    "crio.service": "crio",
+    "docker.service": "docker",
+    "k3s.service": "k3s",
+    "k3s-agent.service": "k3s",
+    "rke2-server.service": "rke2",
+    "rke2-agent.service": "rke2",
+    "snap.microk8s.daemon-containerd.service": "microk8s",
+}
+KUBELET = "kubelet.service"
+# These bring a kubelet of their own.
+DISTRIBUTIONS = ("k3s", "rke2", "microk8s")
+CONTAINERD_SOCKET = "/run/containerd/containerd.sock"
+MICROK8S = "/var/snap/microk8s"
 
 
 def find(with_config: bool = False) -> list[Runtime]:
-    name = "containerd.service"
-    unit = _systemd.units([name]).get(name)
-    if not unit or not unit["pid"]:
-        return []
-    argv = read(f"/proc/{unit['pid']}/cmdline").split("\0")
-    version = re.search(r"\d+\.\d+\.\d+", run([argv[0], "--version"]).stdout)
-    config_path = _option(argv, "--config", "-c") or "/etc/containerd/config.toml"
-    configured = re.search(r"^\s*\[grpc\][^\[]*?^\s*address\s*=\s*[\"']([^\"']+)", read(config_path), re.M)
-    socket = _option(argv, "--address", "-a") or (configured[1] if configured else "/run/containerd/containerd.sock")
-    return [
-        {
-            "name": "containerd",
-            "version": version.group() if version else "",
-            "unit": name,
-            "program": argv[0],
-            "socket": socket,
-            "config_path": config_path,
-            "config": read(config_path) if with_config and os.path.exists(config_path) else None,
-            "restart_keeps_containers": unit["kill_mode"] in ("process", "none"),
-            "loaded": loaded(socket),
-        }
-    ]
+    units = {name: unit for name, unit in _systemd.units([*UNITS, KUBELET]).items() if unit["pid"]}
+    found = [_describe(UNITS[name], name, units[name]) for name in units if name != KUBELET]
+    # Started with another runtime's socket, k3s runs no containerd.
+    found = [runtime for runtime in found if runtime["loaded"] or runtime["name"] not in ("k3s", "rke2")]
+    podman = _describe("podman", "", None)
+    found += [podman] if podman["version"] else []
+
+    endpoint = _kubelet_endpoint(command_line(units[KUBELET]["pid"])) if KUBELET in units else ""
+    if endpoint and not any(_same(runtime["socket"], endpoint) for runtime in found):
+        found.append(_describe("other", "", None, endpoint))
+    for runtime in found:
+        runtime["serves_kubelet"] = runtime["name"] in DISTRIBUTIONS or _same(runtime["socket"], endpoint)
+    for runtime in (runtime for runtime in found if runtime["name"] == "containerd"):
+        _relate_containerd(runtime, units[runtime["unit"]], found)
+    for runtime in () if with_config else found:
+        runtime["config"], runtime["related_files"] = None, {}
+    return found
 
 
-def loaded(socket: str) -> Loaded | None:
-    config = _cri.live_config(socket)
-    if config is None:
-        return None
-    return {"cdi": bool(config.get("enableCDI")), "handlers": sorted(config["containerd"]["runtimes"])}
+def command_line(pid: int) -> list[str]:
+    return read(f"/proc/{pid}/cmdline").rstrip("\0").split("\0")
 
 
-def supports_cdi(runtime: Runtime) -> bool:
-    return _versions.numbers(runtime["version"]) >= _versions.numbers(OLDEST_WITH_CDI)
+def _describe(name: str, unit_name: str, unit: _systemd.Unit | None, socket: str = "") -> Runtime:
+    argv = command_line(unit["pid"]) if unit else [name]
+    own_socket, config_path, related = _places(name, argv)
+    socket = socket or own_socket
+    embedded = name in (*DISTRIBUTIONS, "other")
+    version = re.search(r"\d+\.\d+\.\d+", _cri.version(socket) if embedded else run([argv[0], "--version"]).stdout)
+    runtime: Runtime = {
+        "name": name,
+        "version": version.group() if version else "",
+        "unit": unit_name,
+        "program": argv[0],
+        "socket": socket,
+        "config_path": config_path,
+        "config": read(config_path) if os.path.exists(config_path) else None,
+        "related_files": {path: read(path) for path in related if path != config_path and os.path.isfile(path)},
+        "handler_is_a_flag": f"--add-runtime {HANDLER} " in " ".join(argv).replace("=", " "),
+        "restart_keeps_containers": not unit or name == "crio" or unit["kill_mode"] in ("process", "none"),
+        "containers_at_risk": 0,
+        "serves_kubelet": False,
+        "in_use": True,
+        "loaded": None,
+    }
+    runtime["loaded"] = _runtime_state.ask(runtime)
+    if name == "docker":
+        info = _runtime_state.docker_info(socket)
+        runtime["containers_at_risk"] = 0 if info.get("LiveRestoreEnabled") else info.get("ContainersRunning", 0)
+        runtime["restart_keeps_containers"] = not runtime["containers_at_risk"]
+    return runtime
 
 
-def lacks(state: Loaded | None) -> list[str]:
-    """What a runtime has not loaded, of what the toolkit role sets."""
-    if state is None:
-        return ["does not answer on its CRI socket"]
-    faults = {"has CDI off": not state["cdi"], f"has no `{HANDLER}` runtime": HANDLER not in state["handlers"]}
-    return [fault for fault, present in faults.items() if present]
+def _places(name: str, argv: list[str]) -> tuple[str, str, list[str]]:
+    """A runtime's socket, the file for our settings, and the other files that shape its configuration."""
+    if name == "containerd":
+        path = _option(argv, "--config", "-c") or "/etc/containerd/config.toml"
+        configured = re.search(r"^\s*\[grpc\][^\[]*?^\s*address\s*=\s*[\"']([^\"']+)", read(path), re.M)
+        socket = _option(argv, "--address", "-a") or (configured[1] if configured else CONTAINERD_SOCKET)
+        return socket, path, _imports(path, {path})
+    if name == "crio":
+        directory = _option(argv, "--config-dir", "-d") or "/etc/crio/crio.conf.d"
+        main = _option(argv, "--config", "-c") or "/etc/crio/crio.conf"
+        related = [main, *sorted(glob.glob(f"{directory}/*"))]
+        return _option(argv, "--listen") or "/run/crio/crio.sock", f"{directory}/99-gpufleet-nvidia.conf", related
+    if name == "docker":
+        path = _option(argv, "--config-file") or "/etc/docker/daemon.json"
+        listens = re.search(r'unix://([^\s"]+)', f"{_option(argv, '--host', '-H')} {read(path)}")
+        return listens[1] if listens else "/run/docker.sock", path, []
+    if name in ("k3s", "rke2"):
+        templates = sorted(glob.glob(f"/var/lib/rancher/{name}/agent/etc/containerd/*.tmpl"))
+        return "/run/k3s/containerd/containerd.sock", f"/etc/rancher/{name}/config.yaml.d/99-gpufleet.yaml", templates
+    if name == "microk8s":
+        return f"{MICROK8S}/common/run/containerd.sock", f"{MICROK8S}/current/args/containerd-template.toml", []
+    return "", "", []
+
+
+def _imports(path: str, seen: set[str]) -> list[str]:
+    """Hosts have no TOML parser, and only the names are needed here."""
+    listed = re.search(r"^\s*imports\s*=\s*\[(.*?)\]", re.sub(r"(?m)#[^\"'\n]*$|^\s*#.*", "", read(path)), re.M | re.S)
+    patterns = re.findall(r"[\"']([^\"']+)[\"']", listed[1]) if listed else []
+    named = (name for pattern in patterns for name in sorted(glob.glob(os.path.join(os.path.dirname(path), pattern))))
+    direct = [name for name in dict.fromkeys(map(os.path.normpath, named)) if name not in seen]
+    seen.update(direct)
+    return direct + [nested for name in direct for nested in _imports(name, seen)]
+
+
+def _relate_containerd(runtime: Runtime, unit: _systemd.Unit, found: list[Runtime]) -> None:
+    others = [other for other in found if other is not runtime]
+    someone_else = any(other["serves_kubelet"] or other["name"] == "docker" for other in others)
+    handlers = runtime["loaded"]["handlers"] if runtime["loaded"] else []
+    runtime["in_use"] = runtime["serves_kubelet"] or HANDLER in handlers or bool(handlers and not someone_else)
+    # systemd restarts a unit along with one that it requires.
+    for other in (other for other in others if other["unit"] in unit["required_by"]):
+        runtime["containers_at_risk"] += other["containers_at_risk"]
+        runtime["restart_keeps_containers"] &= other["restart_keeps_containers"]
+
+
+def _kubelet_endpoint(argv: list[str]) -> str:
+    directory = _option(argv, "--config-dir")
+    files = [_option(argv, "--config"), *(sorted(glob.glob(f"{directory}/*.conf")) if directory else [])]
+    configured = re.findall(
+        r'^[^#\n]*containerRuntimeEndpoint"?\s*:\s*["\']?([^\s"\',]+)', "\n".join(map(read, files)), re.M
+    )
+    endpoint: str = _option(argv, "--container-runtime-endpoint") or [CONTAINERD_SOCKET, *configured][-1]
+    return endpoint.removeprefix("unix://")
+
+
+def _same(socket: str, other: str) -> bool:
+    return bool(socket and other) and os.path.realpath(socket) == os.path.realpath(other)
 
 
 def _option(argv: list[str], *names: str) -> str:

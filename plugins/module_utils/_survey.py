@@ -1,4 +1,4 @@
-"""All that planning needs to know about a host. It never calls into the driver, so a sick GPU cannot hang it."""
+"""All that planning needs to know about a host. Only for MIG does it call into the driver, under a deadline."""
 
 from __future__ import annotations
 
@@ -7,16 +7,19 @@ import os
 import re
 from typing import TypedDict
 
-from . import _apt, _boot, _cdi, _dnf, _driver, _files, _pci, _proof, _runtimes, _systemd
+from . import _apt, _boot, _cdi, _dnf, _driver, _files, _mig, _pci, _proof, _runtimes, _systemd
 from ._files import read
 from ._packages import Source, matches
+from ._process import HostError
+from ._runtime_state import Runtime
 
 PACKAGE_PATTERNS = (
-    *("*nvidia*", "libcuda*", "libnv*", "cuda-drivers*", "nvlsm", "*-versionlock"),
+    *("*nvidia*", "libcuda*", "libnv*", "cuda-drivers*", "nvlsm", "datacenter-gpu-manager*", "*-versionlock"),
     *("dkms", "linux-headers-*", "linux-image-*", "kernel*"),
 )
 OTHER_MODULES = ("nouveau", "mlx5_core", "ib_umad", *_driver.ADD_ON_MODULES)
-UNITS = (*_driver.SERVICES, "nvidia-cdi-refresh.service", "nvidia-cdi-refresh.path")
+UNITS = (*_driver.SERVICES, *_driver.SETUP_JOBS, "nvidia-cdi-refresh.path")
+MIG_TIMEOUT = 60
 
 
 class OperatingSystem(TypedDict):
@@ -56,13 +59,17 @@ class Survey(TypedDict):
     package_sources: list[Source]
     packages_interrupted: bool
     services: dict[str, _systemd.Unit]
-    runtimes: list[_runtimes.Runtime]
+    runtimes: list[Runtime]
+    # None if it was not asked for, or no driver is loaded; a text if the driver did not answer.
+    mig: list[_mig.GpuState] | str | None
     cdi_problems: list[str]
+    device_links: bool
     files: dict[str, str]
     proof: _proof.Proof
 
 
-def collect(driver_root: str, with_runtime_config: bool) -> Survey:
+def collect(driver_root: str, with_runtime_config: bool, with_mig: bool) -> Survey:
+    mig = _mig_state(driver_root) if with_mig and _driver.loaded_version() else None
     system = os.uname()
     next_kernel = _boot.next_kernel() or system.release
     operating_system = _operating_system()
@@ -96,10 +103,21 @@ def collect(driver_root: str, with_runtime_config: bool) -> Survey:
         "packages_interrupted": manager.is_interrupted(),
         "services": _systemd.units(UNITS),
         "runtimes": _runtimes.find(with_runtime_config),
-        "cdi_problems": _cdi.problems(),
-        "files": _files.managed_files(),
+        "mig": mig,
+        "cdi_problems": _cdi.problems(
+            [uuid for gpu in mig for uuid in gpu["uuids"]] if isinstance(mig, list) else None
+        ),
+        "device_links": _cdi.has_device_links(),
+        "files": {**_files.managed_files(), **_cdi.other_specs()},
         "proof": _proof.current(driver_root),
     }
+
+
+def _mig_state(driver_root: str) -> list[_mig.GpuState] | str:
+    try:
+        return _mig.read(driver_root, MIG_TIMEOUT)
+    except HostError as error:
+        return str(error)
 
 
 def _operating_system() -> OperatingSystem:

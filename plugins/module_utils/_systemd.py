@@ -15,6 +15,7 @@ class Unit(TypedDict):
     needs_reload: bool
     pid: int
     kill_mode: str
+    required_by: list[str]
 
 
 def unit_name(name: str) -> str:
@@ -24,7 +25,7 @@ def unit_name(name: str) -> str:
 def units(names: Iterable[str]) -> dict[str, Unit]:
     """Those of the units that exist."""
     names = list(names)
-    properties = "LoadState,ActiveState,UnitFileState,NeedDaemonReload,MainPID,KillMode"
+    properties = "LoadState,ActiveState,UnitFileState,NeedDaemonReload,MainPID,KillMode,RequiredBy,BoundBy"
     output = run(["systemctl", "show", f"--property={properties}", "--", *names]).stdout if names else ""
     found: dict[str, Unit] = {}
     for name, block in zip(names, output.strip().split("\n\n")):
@@ -37,5 +38,6 @@ def units(names: Iterable[str]) -> dict[str, Unit]:
                 "needs_reload": values["NeedDaemonReload"] == "yes",
                 "pid": int(values.get("MainPID", 0)),
                 "kill_mode": values.get("KillMode", ""),
+                "required_by": f"{values['RequiredBy']} {values['BoundBy']}".split(),
             }
     return found

@@ -16,6 +16,10 @@ def upstream(package_version: str) -> str:
     return match.group(1) if match else ""
 
 
+def branch(version: str) -> str:
+    return version.partition(".")[0]
+
+
 def within(version: str, wanted: str) -> bool:
     """Whether `version` is `wanted`, or belongs to the branch `wanted`. Empty admits all."""
-    return not wanted or version == wanted or version.partition(".")[0] == wanted
+    return not wanted or version == wanted or branch(version) == wanted

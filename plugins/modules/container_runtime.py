@@ -9,10 +9,12 @@ module: container_runtime
 short_description: Install a container runtime's GPU configuration as a transaction
 version_added: 0.1.0
 description:
-  - Has the runtime's own binary validate the text, replaces the file in one step, and restarts the runtime.
+  - Has the runtime's own binary validate the text where it can, replaces each file in one step, and restarts the
+    runtime.
   - It then asks the live runtime whether it has CDI on and an C(nvidia) runtime.
-    If it has not, or does not start, the earlier file is put back and the runtime is restarted on that.
-  - It does nothing if the file has the text and the runtime has loaded it.
+    If it has not, or does not start, the earlier files are put back and the runtime is restarted on those.
+  - It does nothing if the files have the text and the runtime has loaded it.
+  - It refuses to restart a Docker that would stop its containers.
 author: The gpufleet.stack authors (!UNKNOWN)
 extends_documentation_fragment:
   - gpufleet.stack._attributes
@@ -24,15 +26,46 @@ options:
   name:
     description: The runtime. It must be running.
     type: str
-    choices: [containerd]
+    choices: [containerd, crio, docker, k3s, rke2, microk8s]
     required: true
   content:
-    description: The whole text of the configuration file that the runtime reads.
+    description:
+      - The whole text of the runtime's configuration file.
+      - For CRI-O, k3s and RKE2 that is a drop-in of ours, and for MicroK8s the template.
     type: str
-    required: true
   replaces:
     description: The SHA-256 of the text from which O(content) was made. The task fails if the file has changed since.
     type: str
+  files:
+    description: Files to change in the same transaction, such as those that containerd imports.
+    type: list
+    elements: dict
+    default: []
+    suboptions:
+      path:
+        description: The file.
+        type: path
+        required: true
+      content:
+        description: Its whole text. Without it, the file is deleted.
+        type: str
+      replaces:
+        description: As O(replaces).
+        type: str
+  state:
+    description: With V(absent), the runtime need only come back, and must not have C(nvidia) as its default.
+    type: str
+    choices: [present, absent]
+    default: present
+  default_runtime:
+    description: Whether the runtime must end up with C(nvidia) as its default.
+    type: bool
+    default: false
+  activate:
+    description: How the runtime comes to read the files. Docker takes new runtimes on a V(reload).
+    type: str
+    choices: [restart, reload, none]
+    default: restart
   timeout:
     description: Seconds that the runtime may take to come back.
     type: int
@@ -54,34 +87,56 @@ path:
   sample: /etc/containerd/config.toml
 """
 
+import os
+
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import _files, _runtime_transaction, _runtimes
+from ..module_utils import _files, _runtime_state, _runtime_transaction, _runtimes
 from ..module_utils._process import HostError
 
 
 def converge(module: AnsibleModule) -> None:
-    name, content = module.params["name"], module.params["content"]
-    runtime = next((runtime for runtime in _runtimes.find(with_config=True) if runtime["name"] == name), None)
+    params = module.params
+    runtime = next((runtime for runtime in _runtimes.find() if runtime["name"] == params["name"]), None)
     if not runtime:
-        raise HostError(f"{name} is not running")
-    path = runtime["config_path"]
-    if runtime["config"] == content and not _runtimes.lacks(runtime["loaded"]):
-        module.exit_json(changed=False, path=path)
-    if module.params["replaces"] not in (None, _files.checksum(runtime["config"] or "")):
-        raise HostError(f"{path} has changed since it was read, so it was left alone; run again")
-    _runtime_transaction.validate(runtime, content)
-    if not module.check_mode:
-        _runtime_transaction.install(runtime, content, module.params["timeout"])
-    module.exit_json(changed=True, path=path)
+        raise HostError(f"{params['name']} is not running")
+    main_file = {"path": runtime["config_path"], "content": params["content"], "replaces": params["replaces"]}
+    changes = {}
+    for file in [main_file] * (params["content"] is not None) + params["files"]:
+        present = _files.read(file["path"]) if os.path.exists(file["path"]) else None
+        if present != file["content"]:
+            if file["replaces"] not in (None, _files.checksum(present or "")):
+                raise HostError(f"{file['path']} has changed since it was read, so it was left alone; run again")
+            changes[file["path"]] = file["content"]
+
+    def faults(live: _runtime_state.Runtime) -> list[str]:
+        if params["state"] == "present":
+            return _runtime_state.lacks(live, params["default_runtime"])
+        is_default = live["loaded"] and live["loaded"]["default"] == _runtime_state.HANDLER
+        return ["still has `nvidia` as its default runtime"] if is_default else []
+
+    changed = bool(changes or (faults(runtime) and params["activate"] != "none"))
+    _runtime_transaction.validate(runtime, changes)
+    if changed and not module.check_mode:
+        _runtime_transaction.install(runtime, changes, params["activate"], faults, params["timeout"])
+    module.exit_json(changed=changed, path=runtime["config_path"])
 
 
 def main() -> None:
+    text = {"content": {"type": "str", "no_log": True}, "replaces": {"type": "str"}}
     module = AnsibleModule(
         argument_spec={
-            "name": {"type": "str", "choices": ["containerd"], "required": True},
-            "content": {"type": "str", "required": True, "no_log": True},
-            "replaces": {"type": "str"},
+            "name": {"type": "str", "choices": list(dict.fromkeys(_runtimes.UNITS.values())), "required": True},
+            **text,
+            "files": {
+                "type": "list",
+                "elements": "dict",
+                "default": [],
+                "options": {"path": {"type": "path", "required": True}, **text},
+            },
+            "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+            "default_runtime": {"type": "bool", "default": False},
+            "activate": {"type": "str", "choices": ["restart", "reload", "none"], "default": "restart"},
             "timeout": {"type": "int", "default": 120},
         },
         supports_check_mode=True,

@@ -61,7 +61,7 @@ version:
   type: str
   sample: 580.178.04
 removed:
-  description: The add-on modules that were unloaded and the units that were stopped.
+  description: The add-on modules and units that went with the driver, such as those that make MIG instances.
   returned: success
   type: list
   elements: str

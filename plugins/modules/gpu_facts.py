@@ -10,7 +10,7 @@ short_description: Survey a host's NVIDIA GPUs, driver, packages, runtimes and s
 version_added: 0.1.0
 description:
   - Reads sysfs, the package database, systemd and the container runtime, in one call.
-  - It works with no driver installed. It never calls into the driver, so a sick GPU cannot hang it.
+  - It works with no driver installed. Unless O(include_mig) is set, it never calls into the driver.
   - Without root it misses the system UUID, other users' processes and the live state of the runtime.
 author: The gpufleet.stack authors (!UNKNOWN)
 extends_documentation_fragment:
@@ -25,6 +25,10 @@ options:
     description:
       - Also return the text of each runtime's configuration file.
       - That file may hold registry passwords, so set C(no_log) on the task.
+    type: bool
+    default: false
+  include_mig:
+    description: Also ask a loaded driver for the MIG mode, instances and profiles of each GPU.
     type: bool
     default: false
 """
@@ -66,6 +70,9 @@ ansible_facts:
           description: The running container runtimes, with C(name), C(version), C(config_path) and C(loaded).
           type: list
           elements: dict
+        mig:
+          description: With O(include_mig), per GPU C(enabled), C(instances) and C(profiles); or why there are none.
+          type: raw
         services:
           description: NVIDIA's systemd units that exist, with C(active), C(enabled) and C(masked).
           type: dict
@@ -81,10 +88,12 @@ def main() -> None:
         argument_spec={
             "driver_root": {"type": "path", "default": "/"},
             "include_runtime_config": {"type": "bool", "default": False},
+            "include_mig": {"type": "bool", "default": False},
         },
         supports_check_mode=True,
     )
-    survey = _survey.collect(module.params["driver_root"], module.params["include_runtime_config"])
+    params = module.params
+    survey = _survey.collect(params["driver_root"], params["include_runtime_config"], params["include_mig"])
     module.exit_json(changed=False, ansible_facts={"gpufleet": survey})
 
 

@@ -27,7 +27,7 @@ options:
     description: The checks to run.
     type: list
     elements: str
-    choices: [driver, health, fabric, cuda, next_boot, toolkit]
+    choices: [driver, health, fabric, cuda, next_boot, toolkit, metrics]
     default: [driver, health, cuda]
   reuse:
     description: Checks that need not run again if a pass is recorded for this boot and this set of software.
@@ -42,6 +42,10 @@ options:
     description: V(driver) fails with fewer GPUs than this. V(0) stands for the number last recorded.
     type: int
     default: 0
+  exporter_address:
+    description: Where the host's own dcgm-exporter listens, for V(metrics).
+    type: str
+    default: ":9400"
   timeout:
     description: Seconds that C(nvidia-smi), and the kernel on each GPU, may take.
     type: int
@@ -61,7 +65,7 @@ checks:
   type: dict
   sample: {health: {status: fail, message: "GPU 3: row remapping failed", fix: "..."}}
 gpus:
-  description: The GPUs that the driver sees, with C(uuid), C(address), C(product) and C(busy).
+  description: The GPUs that the driver sees, with C(uuid), C(address), C(product), C(busy) and MIG C(instances).
   returned: always
   type: list
   elements: dict
@@ -86,26 +90,25 @@ def main() -> None:
             "checks": {
                 "type": "list",
                 "elements": "str",
-                "choices": list(_checks.HOST_CHECKS),
+                "choices": list(_host_checks.CHECKS),
                 "default": ["driver", "health", "cuda"],
             },
             "reuse": {"type": "list", "elements": "str", "default": []},
             "record": {"type": "bool", "default": False},
             "gpu_count": {"type": "int", "default": 0},
             "driver_root": {"type": "path", "default": "/"},
+            "exporter_address": {"type": "str", "default": ":9400"},
             "timeout": {"type": "int", "default": 60},
         },
         supports_check_mode=True,
     )
     params = module.params
     proof = _proof.current(params["driver_root"])
-    host = _host_checks.Host(params["driver_root"], params["gpu_count"] or proof["gpu_count"], params["timeout"])
+    expected = params["gpu_count"] or proof["gpu_count"]
+    host = _host_checks.Host(params["driver_root"], expected, params["timeout"], params["exporter_address"])
     reused = {name: status for name, status in proof["checks"].items() if name in params["reuse"]}
     results = _host_checks.run_checks(host, params["checks"], reused)
-    gpus = [
-        {"uuid": gpu.uuid, "address": gpu.address, "product": gpu.text("product_name"), "busy": gpu.is_busy}
-        for gpu in (host.reading if isinstance(host.reading, list) else [])
-    ]
+    gpus = [gpu.summary() for gpu in (host.reading if isinstance(host.reading, list) else [])]
 
     proof["checks"] = _checks.updated_proof(proof["checks"], results)
     if "driver" in results and "driver" in proof["checks"]:

@@ -5,16 +5,20 @@ from pathlib import Path
 ROLES_DIRECTORY = Path(__file__).resolve().parents[2] / "roles"
 
 DRIVER = "nvidia_driver"
+MIG = "nvidia_mig"
 TOOLKIT = "nvidia_toolkit"
 DRA = "nvidia_dra"
 DCGM = "nvidia_dcgm"
 EXPORTER = "nvidia_dcgm_exporter"
 VALIDATION = "nvidia_validation"
 
-HOST_ROLES = (DRIVER, TOOLKIT)
+HOST_ROLES = (DRIVER, MIG, TOOLKIT)
+# These are pods or packages, by nvidia_dcgm_mode.
+DCGM_ROLES = (DCGM, EXPORTER)
 # In the order in which their pods come onto a node. They leave in reverse.
-CLUSTER_ROLES = (DRA, DCGM, EXPORTER)
-ROLES = (*HOST_ROLES, *CLUSTER_ROLES, VALIDATION)
+CLUSTER_ROLES = (DRA, *DCGM_ROLES)
+COMPONENT_ROLES = (*HOST_ROLES, *CLUSTER_ROLES)
+ROLES = (*COMPONENT_ROLES, VALIDATION)
 
 MANAGER = "gpufleet"
 MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"

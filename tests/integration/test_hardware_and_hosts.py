@@ -59,7 +59,9 @@ def site(*nodes, playbook="site", **variables):
     }
     hosts = {node: {"nvidia_toolkit_enabled": False} | hosts.get(node, {}) for node in NODES}
     limit = f"--limit {','.join(nodes or NODES)}"
-    return play(playbook, limit, hosts=hosts, nvidia_cluster_enabled=False, **variables)
+    return play(
+        playbook, limit, hosts=hosts, nvidia_cluster_enabled=False, nvidia_dcgm_exporter_enabled=False, **variables
+    )
 
 
 def install_runfile(node):

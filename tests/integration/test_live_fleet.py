@@ -5,7 +5,6 @@ import re
 import pytest
 
 from lab import client
-from lab.shell import wait_for
 from tests.harness import (
     GATE,
     NAMESPACE,
@@ -17,6 +16,7 @@ from tests.harness import (
     our_labels,
     packages,
     play,
+    reboot,
     start_job,
     start_lab,
 )
@@ -184,13 +184,7 @@ def test_drift_is_repaired_and_tags_choose_the_roles():
 
 
 def test_the_stack_returns_after_a_reboot_and_is_proven_again():
-    boot_id = "cat /proc/sys/kernel/random/boot_id"
-    before = client.ssh("gpu2", boot_id)
-    client.ssh("gpu2", "systemd-run --on-active=1ms systemctl reboot")
-    wait_for(
-        "the reboot",
-        lambda: client.succeeds("gpu2", f'[ "$({boot_id})" != {before} ] && systemctl is-active multi-user.target'),
-    )
+    reboot("gpu2")
     run = play("site", "--limit gpu2").succeeded()
     assert run.changed == 0
     assert "earlier" not in run.host("gpu2")["checks"]["cuda"]["message"]

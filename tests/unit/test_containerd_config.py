@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning.containerd import configure
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning import containerd
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning.model import Obstacle
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning.toml_edits import leaves, without_edits
 from tests.builders import runtime
@@ -37,18 +37,22 @@ def configs(draw):
     return newline.join(lines) + draw(st.sampled_from(["", newline]))
 
 
+def configure(found, as_default=False):
+    return containerd.configure(found, as_default).get(found["config_path"], found["config"])
+
+
 def cri_table(text):
     config = tomllib.loads(text)
     return config["plugins"][TABLES[config["version"]]]
 
 
-@given(configs())
-def test_foreign_keys_and_bytes_survive_and_twice_equals_once(text):
-    edited = configure(runtime(text))
+@given(configs(), st.sampled_from(["1.7.24", "2.1.9"]), st.booleans())
+def test_foreign_keys_and_bytes_survive_and_twice_equals_once(text, release, as_default):
+    edited = configure(runtime(text, version=release), as_default)
     foreign = {keys: value for keys, value in leaves(tomllib.loads(text)).items() if keys[-1] != "enable_cdi"}
     assert foreign.items() <= leaves(tomllib.loads(edited)).items()
     assert without_edits(edited) == text
-    assert configure(runtime(edited)) == edited
+    assert configure(runtime(edited, version=release), as_default) == edited
     assert ("\r\n" in text) == ("\n" not in edited.replace("\r\n", ""))
 
 
@@ -65,6 +69,24 @@ def test_cdi_is_on_and_the_nvidia_runtime_has_runcs_options(text):
 @pytest.mark.parametrize(("release", "version"), [("1.7.24", 2), ("2.1.4", 3)])
 def test_an_empty_file_gets_the_version_of_its_containerd(text, release, version):
     assert tomllib.loads(configure(runtime(text, version=release)))["version"] == version
+    assert without_edits(configure(runtime(text, version=release))) == text
+
+
+@pytest.mark.parametrize(("release", "table"), [("1.7.24", "cri"), ("2.1.9", TABLES[3])])
+def test_a_file_with_no_version_gets_the_table_that_its_containerd_reads(release, table):
+    config = tomllib.loads(configure(runtime("oom_score = 1\n", version=release)))
+    assert ("version" in config, list(config["plugins"])) == (False, [table])
+
+
+def test_an_earlier_nvidia_ctk_drop_in_gets_only_what_it_lacks():
+    path, runtimes = "/etc/containerd/conf.d/99-nvidia.toml", f'plugins."{TABLES[2]}".containerd.runtimes'
+    drop_in = f"[{runtimes}.runc.options]\nSystemdCgroup = true\n[{runtimes}.nvidia.options]\nBinaryName = 'theirs'\n"
+    changed = containerd.configure(runtime(related_files={path: drop_in}))
+    assert list(changed) == [path]
+    table = cri_table("version = 2\n" + changed[path])
+    assert table["enable_cdi"]
+    assert table["containerd"]["runtimes"]["nvidia"] == {"options": {"BinaryName": "theirs", "SystemdCgroup": True}}
+    assert containerd.unconfigure(runtime(related_files=changed)) == {path: drop_in}
 
 
 def test_a_later_change_to_runcs_options_reaches_our_copy():

@@ -171,7 +171,7 @@ def test_a_rollback_removes_no_foreign_package_and_a_reload_restores_add_on_modu
     built.offers["nvidia_driver"]["adds"] = ["libnvidia-new", "postgresql-16"]
     undo = {step.action: step.arguments for step in planning.plan(built).rollbacks["nvidia_driver"]}
     assert undo["purge"] == ["libnvidia-new"]
-    assert undo["load"]["restore"] == ["nvidia_fs", "nvidia-persistenced.service"]
+    assert undo["load"]["restore"] == ["nvidia_fs", "nvidia-persistenced.service", "nvidia-cdi-refresh.service"]
 
 
 def test_someone_elses_modprobe_file_is_not_overwritten():

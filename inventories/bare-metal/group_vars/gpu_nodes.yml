@@ -4,3 +4,4 @@ ansible_pipelining: true
 
 nvidia_cluster_enabled: false
 nvidia_driver_version: 580.178.04
+nvidia_dcgm_enabled: true

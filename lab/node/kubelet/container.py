@@ -1,5 +1,6 @@
 """A container as the program inside it would find itself."""
 
+import contextlib
 import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -53,6 +54,18 @@ class Container:
             if source and mount["mountPath"] == inside and PurePosixPath(source) == PurePosixPath(host):
                 return mount
         raise NotStarted(f"{inside} is not the host's {host}")
+
+    def read(self, path: str) -> str:
+        """A file that is mounted from a ConfigMap."""
+        volumes = {volume["name"]: volume.get("configMap") for volume in self.pod["spec"].get("volumes", [])}
+        for mount in self.spec.get("volumeMounts", []):
+            inside, source = PurePosixPath(path), volumes[mount["name"]]
+            key = mount.get("subPath") if mount["mountPath"] == path else inside.name
+            if source and mount["mountPath"] in (path, str(inside.parent)):
+                maps = f"/api/v1/namespaces/{self.pod['metadata']['namespace']}/configmaps"
+                with contextlib.suppress(api.ApiError, KeyError):
+                    return str(api.call("GET", f"{maps}/{source['name']}")["data"][key])
+        raise NotStarted(f"open {path}: no such file or directory")
 
     def require_driver(self) -> str:
         try:

@@ -1,6 +1,6 @@
 """The programs in NVIDIA's DRA driver image, and the kubelet's side of a claim."""
 
-from lab.node import machine
+from lab.node import machine, mig
 from lab.node.kubelet import api
 from lab.node.kubelet.container import Container, NotStarted
 
@@ -47,7 +47,7 @@ def withdraw(selector: str = "") -> None:
 def prepare(pod: api.Object) -> dict[str, list[machine.Gpu]]:
     """The GPUs of each of the pod's claims."""
     generated = {entry["name"]: entry["resourceClaimName"] for entry in pod["status"].get("resourceClaimStatuses", [])}
-    by_name = {f"gpu-{gpu.minor}": gpu for gpu in machine.gpus()}
+    by_name = {_device_name(gpu): gpu for gpu in mig.devices(machine.gpus())}
     claims = {}
     for entry in pod["spec"].get("resourceClaims", []):
         if not plugin_is_running():
@@ -84,18 +84,30 @@ def _gpu_plugin(container: Container) -> None:
     version = ".".join(str(int(part)) for part in _plugin_preconditions(container, GPU_DRIVER).split("."))
     devices = [
         _device(
-            f"gpu-{gpu.minor}",
-            type={"string": "gpu"},
-            uuid={"string": gpu.uuid},
+            _device_name(gpu),
+            type={"string": "mig" if gpu.instance else "gpu"},
+            uuid={"string": (gpu.instance or gpu).uuid},
+            **(
+                {"parentUUID": {"string": gpu.uuid}, "profile": {"string": gpu.instance.profile}}
+                if gpu.instance
+                else {}
+            ),
             productName={"string": gpu.model.product},
             architecture={"string": gpu.model.architecture},
             cudaComputeCapability={"version": f"{gpu.model.capability}.0"},
             driverVersion={"version": version},
         )
         | {"capacity": {"memory": {"value": f"{gpu.model.memory_mib}Mi"}}}
-        for gpu in machine.visible_gpus()
+        for gpu in mig.devices(machine.visible_gpus())
     ]
     _publish(container, GPU_DRIVER, [] if machine.fault("empty-slice") is not None else devices)
+
+
+def _device_name(gpu: machine.Gpu) -> str:
+    if not gpu.instance:
+        return f"gpu-{gpu.minor}"
+    profile, start = gpu.instance.profile, gpu.instance.start
+    return f"gpu-{gpu.minor}-mig-{profile.replace('.', '').replace('+', '-')}-{mig.PROFILES[profile].id}-{start}"
 
 
 def _device(name: str, **attributes: api.Object) -> api.Object:

@@ -2,13 +2,14 @@
 
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from lab.node import machine
+from lab.node import metrics
 from lab.node.kubelet import api
 from lab.node.kubelet.container import Container, NotStarted
 
 COUNTER_FILES = ("/etc/dcgm-exporter/default-counters.csv", "/etc/dcgm-exporter/dcp-metrics-included.csv")
 
 running: dict[str, Container] = {}
+counters: list[str] = []
 
 
 def start_engine(container: Container) -> None:
@@ -18,8 +19,11 @@ def start_engine(container: Container) -> None:
 
 def start(container: Container) -> None:
     env = container.env
-    if env.get("DCGM_EXPORTER_COLLECTORS", COUNTER_FILES[0]) not in COUNTER_FILES:
-        raise NotStarted("could not read the counters file")
+    path = env.get("DCGM_EXPORTER_COLLECTORS", COUNTER_FILES[0])
+    try:
+        counters[:] = metrics.read_counters(metrics.DEFAULT_COUNTERS if path in COUNTER_FILES else container.read(path))
+    except ValueError as error:
+        raise NotStarted(str(error)) from None
     if env.get("DCGM_EXPORTER_KUBERNETES") == "true":
         container.require_mount("/var/lib/kubelet/pod-resources", "/var/lib/kubelet/pod-resources")
     if env.get("KUBERNETES_ENABLE_DRA") == "true":
@@ -41,20 +45,10 @@ def serve() -> None:
 
 class Metrics(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
-        exporter = running.get("exporter")
-        if not exporter or self.path != "/metrics":
-            self.send_error(404 if exporter else 503)
-            return
-        lines = ["# TYPE DCGM_FI_DEV_GPU_TEMP gauge"] + [
-            f'DCGM_FI_DEV_GPU_TEMP{{gpu="{gpu.minor}",UUID="{gpu.uuid}",modelName="{gpu.model.product}",'
-            f'hostname="{api.NODE}"}} 33'
-            for gpu in exporter.gpus
-            if gpu.minor != machine.fault("missing-series")
-        ]
-        self.send_response(200)
-        self.send_header("Content-Type", "text/plain")
-        self.end_headers()
-        self.wfile.write("\n".join([*lines, ""]).encode())
+        if "exporter" in running:
+            metrics.answer(self, counters)
+        else:
+            self.send_error(503)
 
 
 def _open_gpus(container: Container) -> None:

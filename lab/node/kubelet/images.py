@@ -26,7 +26,7 @@ def _job(container: Container) -> None:
     if container.gpus:
         container.require_driver()
         kernel.load("nvidia_uvm")
-        container.hold("nvidia-uvm", *(f"nvidia{gpu.minor}" for gpu in container.gpus))
+        container.hold("nvidia-uvm", *(node for gpu in container.gpus for node in gpu.device_nodes))
 
 
 IMAGES = {

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable
 
-from ...module_utils import _checks
+from ...module_utils import _checks, _metrics
 from ...module_utils._checks import Result
 from ...module_utils._versions import numbers
 from .. import _names
@@ -69,20 +69,22 @@ def _check_dra(view: View, target: Target) -> Result:
         view.ready_pod(target, _names.DRA)
     fix = "Read the log of the node's DRA kubelet plugin. It finds devices only when it starts, so restart its pod."
     published = {device.uuid for device in devices}
-    missing = [str(number) for number, uuid in enumerate(target.gpus) if uuid not in published]
+    missing = [name for name, device in target.devices.items() if device["uuid"] not in published]
     if not devices:
         raise NotYet("the node's ResourceSlices list no GPU", fix)
     if missing:
         raise NotYet(f"the node's ResourceSlices lack GPU {', '.join(missing)}", fix)
-    if target.gpus and published - set(target.gpus):
-        raise NotYet(f"the node's ResourceSlices list {len(published)} GPUs, but the host has {len(target.gpus)}", fix)
+    if target.gpus and len(published) > len(target.devices):
+        message = f"the node's ResourceSlices list {len(published)} devices, but the host has {len(target.devices)}"
+        raise NotYet(message, fix)
     stale = {device.driver_version for device in devices if numbers(device.driver_version) != numbers(target.driver)}
     if target.driver and stale:
         raise NotYet(f"the node's ResourceSlices name driver {stale.pop()}, but {target.driver} is loaded", fix)
     if _names.DRA in target.own_roles and (controller := view.crashing_controller()):
         message = f"the node publishes its GPUs, but the compute-domain controller does not run: {controller.trouble}"
         return _checks.warned(message, f"Run kubectl describe pod -n {controller.namespace} {controller.name}.")
-    return _checks.passed(f"the node publishes all {len(published)} GPU(s)")
+    split = " and MIG instance(s)" * any(device.kind == "mig" for device in devices)
+    return _checks.passed(f"the node publishes all {len(published)} GPU(s){split}")
 
 
 def _check_metrics(view: View, target: Target) -> Result:
@@ -96,11 +98,10 @@ def _check_metrics(view: View, target: Target) -> Result:
         if not found:
             raise NotYet("no dcgm-exporter pod runs on the node", "Install one, or set nvidia_dcgm_exporter_enabled.")
         pod = found[0]
-    served = view.served_gpus(pod)
-    missing = [str(number) for number, uuid in enumerate(target.gpus) if uuid not in served]
-    if missing or not served:
-        raise NotYet(f"pod {pod} serves no series for {'GPU ' + ', '.join(missing) if missing else 'any GPU'}", fix)
-    return _checks.passed(f"the exporter serves series for all {len(served)} GPU(s)")
+    series = view.series(pod)
+    if gap := _metrics.gap(series, target.gpus):
+        raise NotYet(f"pod {pod} serves no series for {gap}", fix)
+    return _checks.passed(_metrics.success(series))
 
 
 def _not_installed(role: str) -> Result:

@@ -74,7 +74,7 @@ class Pod:
 @dataclass(frozen=True, slots=True)
 class Device:
     name: str
-    uuid: str  # of the whole GPU, also for a MIG instance
+    uuid: str
     kind: str
     driver_version: str
 

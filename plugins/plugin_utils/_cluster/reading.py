@@ -37,7 +37,8 @@ def devices(api: Api) -> dict[str, list[Device]]:
     for item in _dra_items(api, "ResourceSlice", field_selector=f"spec.driver={_names.GPU_DRIVER}"):
         for device in item["spec"].get("devices") or []:
             values = {name: str(*value.values()) for name, value in device.get("attributes", {}).items()}
-            uuid = values.get("parentUUID") or values.get("uuid", "")
+            # An instance that the DRA driver would make on demand has only its GPU's.
+            uuid = values.get("uuid") or values.get("parentUUID", "")
             entry = Device(device["name"], uuid, values.get("type", ""), values.get("driverVersion", ""))
             by_node.setdefault(item["spec"].get("nodeName", ""), []).append(entry)
     return by_node

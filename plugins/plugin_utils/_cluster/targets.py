@@ -1,12 +1,12 @@
 """What the cluster checks work on: the nodes to check, and one look at the cluster."""
 
-import re
 from collections.abc import Collection, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from ...module_utils import _checks
+from ...module_utils import _checks, _metrics
+from ...module_utils._smi import Summary
 from .. import _names
 from . import reading
 from .api import Api
@@ -31,13 +31,25 @@ class Target:
     checks: Collection[str]
     # The roles whose pods we put there; any other component is someone else's.
     own_roles: Collection[str]
-    # What the host says: the UUIDs of its GPUs, those that run a job, and the loaded driver version.
-    gpus: Sequence[str] = ()
-    busy_gpus: Collection[str] = ()
+    # What the host says: its GPUs, and the loaded driver version.
+    gpus: Sequence[Summary] = ()
     driver: str = ""
     # By role, the digests of the pod templates that this run applied. An older pod proves nothing of them.
     templates: dict[str, list[str]] = field(default_factory=dict)
     results: dict[str, _checks.Result] = field(default_factory=dict)
+
+    @property
+    def devices(self) -> dict[str, Summary]:
+        """What a pod can be given, by a name for messages: each MIG instance, and each GPU that has none."""
+        found: dict[str, Summary] = {}
+        for number, gpu in enumerate(self.gpus):
+            instances = {f"{number}/{index}": each for index, each in enumerate(gpu.get("instances", []))}
+            found |= instances or {str(number): gpu}
+        return found
+
+    @property
+    def busy(self) -> list[str]:
+        return [device["uuid"] for device in self.devices.values() if device.get("busy")]
 
     def open_checks(self) -> list[str]:
         return [name for name in _checks.CLUSTER_CHECKS if name in self.checks and name not in self.results]
@@ -84,19 +96,16 @@ class View:
         controllers = (pod for pod in pods if pod.component == _names.component(_names.DRA) and not pod.template)
         return next((pod for pod in controllers if "BackOff" in pod.trouble), None)
 
-    def served_gpus(self, pod: Pod) -> set[str]:
-        """The UUIDs for which an exporter has series."""
+    def series(self, pod: Pod) -> _metrics.Series:
         return self._scrapes[pod.uid].result() if pod.uid in self._scrapes else self._scrape(pod)
 
     @cached_property
-    def _scrapes(self) -> dict[str, Future[set[str]]]:
+    def _scrapes(self) -> dict[str, Future[_metrics.Series]]:
         """Side by side: where a firewall drops them, each takes its whole timeout."""
         pods = [pod for node in self._nodes_to_scrape for pod in self._ours.own_pods(node, _names.EXPORTER)]
         with ThreadPoolExecutor(PARALLEL_SCRAPES) as pool:
             return {pod.uid: pool.submit(self._scrape, pod) for pod in pods if not pod.trouble}
 
-    def _scrape(self, pod: Pod) -> set[str]:
+    def _scrape(self, pod: Pod) -> _metrics.Series:
         path = self.api.path("v1", "Pod", pod.namespace, f"{pod.name}:{EXPORTER_PORT}/proxy/metrics")
-        return set(
-            re.findall(r'^DCGM_\w+\{(?:.*,)?UUID="([^"]+)"', self.api.text("get", path, timeout=SCRAPE_SECONDS), re.M)
-        )
+        return _metrics.parse(self.api.text("get", path, timeout=SCRAPE_SECONDS))

@@ -34,13 +34,16 @@ class WorkloadPods:
             fix = "Run validate with the toolkit and cuda checks on, and read the DRA plugin's log."
             return _checks.failed(f"the test pod failed: {reading.trouble(pod)}", fix)
         if not pod or not pod["spec"].get("nodeName"):
-            gpus = [device for device in view.devices.get(node, []) if device.kind == "gpu"]
-            if not gpus:
-                return _checks.skipped("the node publishes no whole GPU through DRA", "Switch this check off for it.")
-            if all((node, gpu.name) in view.allocated or gpu.uuid in target.busy_gpus for gpu in gpus):
+            devices = [device for device in view.devices.get(node, []) if device.kind in ("gpu", "mig")]
+            if not devices:
+                return _checks.skipped("the node publishes no GPU through DRA", "Switch this check off for it.")
+            idle = [
+                each for each in devices if (node, each.name) not in view.allocated and each.uuid not in target.busy
+            ]
+            if not idle:
                 return _checks.skipped("every GPU is in use", "Run again when one is idle.")
-        if not pod:
-            self._start(node, target.busy_gpus)
+            if not pod:
+                self._start(node, f"{idle[0].kind}.nvidia.com", target.busy)
         fix = "If the image cannot be pulled, mirror it and set nvidia_image_registry."
         raise NotYet(f"the test pod has not finished: {(pod and reading.trouble(pod)) or 'it is starting'}", fix)
 
@@ -75,7 +78,7 @@ class WorkloadPods:
         for kind in reversed(KINDS):
             self._api.delete(self._api.path(*kind, self._namespace, name))
 
-    def _start(self, node: str, busy_gpus: Collection[str]) -> None:
+    def _start(self, node: str, device_class: str, busy_gpus: Collection[str]) -> None:
         name = self._pod_names.setdefault(node, f"gpufleet-workload-{secrets.token_hex(5)}")
         metadata = {
             "name": name,
@@ -83,7 +86,7 @@ class WorkloadPods:
             "labels": manifests.ownership_labels(COMPONENT, self._instance),
             "annotations": {EXPIRES_ANNOTATION: str(self._expires)},
         }
-        request: Object = {"deviceClassName": _names.GPU_DRIVER}
+        request: Object = {"deviceClassName": device_class}
         if busy_gpus:
             # A job outside Kubernetes holds no claim, so the scheduler does not know of it.
             expression = f'!(device.attributes["{_names.GPU_DRIVER}"].uuid in {json.dumps(sorted(busy_gpus))})'

@@ -1,10 +1,12 @@
 """The files that tell apt where packages come from, and which versions to keep."""
 
+import posixpath
 from urllib.parse import urlsplit
 
-from ...module_utils._resolution import Repository
+from ...module_utils._resolution import Repository, Request
 from ...module_utils._survey import Survey
 from .changes import HEADER, Files, file_stem
+from .systems import ARCHITECTURES
 
 FORMAT = "deb"
 # What must be installed for the lock to hold.
@@ -26,8 +28,8 @@ def source_path(role: str) -> str:
 def repository_source(survey: Survey, role: str, repository: Repository) -> dict[str, str]:
     files = {}
     # apt refuses a second entry for the same URL with another key, so an existing one is used as it is.
-    known = (source for source in survey["package_sources"] if source["file"] != source_path(role))
-    architecture = {"aarch64": "arm64"}.get(survey["architecture"], "amd64")
+    known = (source for source in survey["package_sources"] if not _is_ours(source["file"]))
+    architecture = ARCHITECTURES[survey["architecture"]].apt
     if not any(source["url"].replace("$(ARCH)", architecture) == repository["url"] for source in known):
         files[source_path(role)] = HEADER + _stanza(repository["url"], "/", "", repository["key_path"])
     if repository["proxy"]:
@@ -35,6 +37,23 @@ def repository_source(survey: Survey, role: str, repository: Repository) -> dict
         setting = f'Acquire::{url.scheme}::Proxy::{url.hostname} "{repository["proxy"]}";\n'
         files[f"/etc/apt/apt.conf.d/{file_stem(role)}"] = HEADER.replace("#", "//") + setting
     return files
+
+
+def as_installed(survey: Survey, role: str, request: Request, *, guest: bool) -> dict[str, str]:
+    """The request's sources, less one that another role has added: apt takes a URL with only one key."""
+    sources, repository = dict(request["sources"]), request["repository"]
+    others = (text for path, text in survey["files"].items() if path.endswith(".sources") and path != source_path(role))
+    if repository and any(f"URIs: {repository['url']}\n" in text for text in others):
+        sources.pop(source_path(role), None)
+    if guest and source_path(role) in sources:
+        # Ubuntu's own driver packages have the same names, and would be upgraded from there.
+        pin = "Package: *\nPin: release l=NVIDIA CUDA\nPin-Priority: 1\n"
+        sources[f"/etc/apt/preferences.d/{file_stem(role)}-source"] = HEADER + pin
+    return sources
+
+
+def _is_ours(path: str) -> bool:
+    return posixpath.basename(path).startswith("gpufleet-")
 
 
 def archive_components(survey: Survey, role: str, components: tuple[str, ...]) -> dict[str, str]:

@@ -1,7 +1,8 @@
 """The shared diff: what a role wants of files and units, less what the host has, as steps."""
 
 import difflib
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 
 from .._names import component
 from .model import Disruption, Host, Step
@@ -18,6 +19,10 @@ def file_stem(role: str) -> str:
 
 def drop_in_path(unit: str) -> str:
     return f"/etc/systemd/system/{unit}.d/gpufleet.conf"
+
+
+def unit_path(unit: str) -> str:
+    return f"/etc/systemd/system/{unit}"
 
 
 def files(host: Host, role: str, wanted: Mapping[str, str | None], action: str = "file") -> list[Step]:
@@ -42,10 +47,10 @@ def touches(steps: list[Step], path: str) -> bool:
 def service(host: Host, role: str, unit: str, state: str | None, earlier: list[Step]) -> list[Step]:
     """Enable a unit, and bring it to `state`. systemd is reloaded only if the unit's files have changed."""
     live = host.survey["services"].get(unit)
-    installing = any(step.action == "packages" for step in earlier)
+    installing = any(step.action == "packages" for step in earlier) or touches(earlier, unit_path(unit))
     if not live and not installing:
         return []
-    reload = installing or not live or live["needs_reload"] or touches(earlier, drop_in_path(unit))
+    reload = installing or bool(live and live["needs_reload"]) or touches(earlier, drop_in_path(unit))
     running = live and live["active"] and not any(step.action in ("unload", "reboot") for step in earlier)
     if live and live["enabled"] and not reload and (state is None or (state == "started" and running)):
         return []
@@ -74,6 +79,18 @@ def stopped_service(host: Host, role: str, unit: str, *, masked: bool, cost: Dis
     return [Step(role, action, f"{'mask' if masked else 'stop and disable'} {unit}", disruption, arguments)]
 
 
+def disabled_services(host: Host, role: str, units: Iterable[str]) -> list[Step]:
+    """Ahead of a removal, for those of the units that exist."""
+    present = (
+        unit for unit in units if unit in host.survey["services"] and not host.survey["services"][unit]["masked"]
+    )
+    return [
+        step
+        for unit in present
+        for step in stopped_service(host, role, unit, masked=False, cost=Disruption.NONE, action="disable")
+    ]
+
+
 def daemon_reload_cost(host: Host) -> Disruption:
     """A daemon-reload takes the GPUs from containers that got them by hook. A DRA claim uses CDI, and is safe."""
     holders = host.survey["driver"]["holders"]
@@ -85,3 +102,15 @@ def daemon_reload_cost(host: Host) -> Disruption:
 
 def diff(path: str, before: str, after: str, context: int) -> str:
     return "\n".join(difflib.unified_diff(before.splitlines(), after.splitlines(), path, path, lineterm="", n=context))
+
+
+def edit_diff(path: str, before: str, after: str) -> str:
+    """For a file that may hold passwords: no context. JSON may be one line, so it is compared by word."""
+    if not path.endswith(".json"):
+        return diff(path, before, after, context=0)
+    old, new = (re.findall(r'"(?:\\.|[^"\\])*"|\w+|\s+|.', text) for text in (before, after))
+    lines = [f"--- {path}", f"+++ {path}"]
+    for kind, start, end, new_start, new_end in difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
+        sides = (("-", "".join(old[start:end]).strip()), ("+", "".join(new[new_start:new_end]).strip()))
+        lines += [sign + text for sign, text in sides if text and kind != "equal"]
+    return "\n".join(lines)

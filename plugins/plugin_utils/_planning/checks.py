@@ -1,13 +1,14 @@
 """Decides which checks a run owes a host."""
 
 from ...module_utils._checks import CLUSTER_CHECKS, HOST_CHECKS
-from .._names import CLUSTER_ROLES, DCGM, DRA, DRIVER, EXPORTER, TOOLKIT, VALIDATION
+from .._names import CLUSTER_ROLES, DCGM, DRA, DRIVER, EXPORTER, MIG, TOOLKIT, VALIDATION
 from . import hardware, records
 from .model import Disruption, Host, Plan, disruption_of
 
 # What a role proves when it runs without nvidia_validation: alone, or picked by its tag.
 PROVES = {
     DRIVER: ("driver", "health", "fabric", "cuda", "next_boot"),
+    MIG: ("driver", "cuda"),
     TOOLKIT: ("driver", "toolkit"),
     DRA: ("driver", "dra", "workload"),
     DCGM: ("driver",),
@@ -24,6 +25,11 @@ def select(host: Host, result: Plan) -> None:
             result.checks_left_out[name] = reason
         else:
             result.checks.append(name)
+    result.checks_on_host = [name for name in result.checks if _runs_on_host(host, name)]
+
+
+def _runs_on_host(host: Host, name: str) -> bool:
+    return name in HOST_CHECKS or (name == "metrics" and host.settings.is_on_host(EXPORTER))
 
 
 def _awaits_driver_role(host: Host, result: Plan) -> bool:
@@ -70,10 +76,10 @@ def _why_not_automatic(host: Host, name: str) -> str:
         return "the host has no NVLink fabric"
     if name == "next_boot" and not (settings.is_on(DRIVER) or any(host.survey["driver"]["modules"].values())):
         return "the driver is not a package of the host"
-    if name in CLUSTER_CHECKS and not host.node:
+    if not _runs_on_host(host, name) and not host.node:
         return "there is no cluster"
-    if name in FOLLOWS and not settings.is_on(FOLLOWS[name]):
+    if name in FOLLOWS and not settings.wants(FOLLOWS[name]):
         return f"{FOLLOWS[name]} is off"
-    if name == "workload" and host.node and not (settings.is_on(DRA) or host.cluster.devices.get(host.node.name)):
+    if name == "workload" and host.node and not (settings.wants(DRA) or host.cluster.devices.get(host.node.name)):
         return "no DRA driver runs on the node"
     return ""

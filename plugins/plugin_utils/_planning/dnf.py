@@ -2,8 +2,8 @@
 
 import re
 
-from ...module_utils._dnf import MODULE_STATE, VERSION_LOCKS
-from ...module_utils._resolution import Repository
+from ...module_utils._dnf import MODULE_STATE, VERSION_LOCKS, lock_markers
+from ...module_utils._resolution import Repository, Request
 from ...module_utils._survey import Survey
 from .._names import DRIVER
 from .changes import HEADER, Files, file_stem
@@ -23,11 +23,17 @@ def key_path(role: str) -> str:
 
 def repository_source(survey: Survey, role: str, repository: Repository) -> dict[str, str]:
     path = f"/etc/yum.repos.d/{file_stem(role)}.repo"
-    if any(source["url"] == repository["url"] and source["file"] != path for source in survey["package_sources"]):
+    theirs = (source for source in survey["package_sources"] if "/gpufleet-" not in source["file"])
+    if any(source["url"] == repository["url"] for source in theirs):
         return {}
     signed = repository["signs_metadata"]
     fields = {"gpgkey": f"file://{repository['key_path']}", "gpgcheck": int(not signed), "repo_gpgcheck": int(signed)}
     return {path: _repository(file_stem(role), repository["url"], repository["proxy"], **fields)}
+
+
+def as_installed(_survey: Survey, _role: str, request: Request, *, guest: bool) -> dict[str, str]:
+    only = "includepkgs=datacenter-gpu-manager*\n" if guest else ""
+    return {path: text + only for path, text in request["sources"].items()}
 
 
 def epel_source(survey: Survey, base_url: str, proxy: str) -> dict[str, str]:
@@ -56,7 +62,7 @@ def epel_to_mirror(sources: dict[str, str]) -> list[dict[str, object]]:
 
 def lock(survey: Survey, role: str, packages: dict[str, str], stream: str) -> Files:
     """The list of locks is shared, so each role keeps a marked block in it."""
-    begin, end = f"# {file_stem(role)}: begin\n", f"# {file_stem(role)}: end\n"
+    begin, end = lock_markers(file_stem(role))
     block = begin + "".join(f"{spec(*item)}.*\n" for item in sorted(packages.items())) + end if packages else ""
     text = survey["files"].get(VERSION_LOCKS, "")
     edited, found = re.subn(f"{re.escape(begin)}.*?{re.escape(end)}", lambda _: block, text, flags=re.S)

@@ -1,6 +1,8 @@
 """Plans the driver: its packages and files in order, and whether the modules must be loaded or reloaded."""
 
 from ...module_utils import _proof
+from ...module_utils._driver import SETUP_JOBS
+from ...module_utils._versions import branch
 from .._names import CLUSTER_ROLES, DRIVER
 from . import changes, driver_packages, driver_setup, hardware, packages, records
 from .model import Disruption, Host, Obstacle, Plan, Step
@@ -21,10 +23,10 @@ def plan(host: Host, result: Plan) -> None:
         return
     driver = host.survey["driver"]
     loaded = driver["loaded_version"]
-    record, steps = packages.plan(host, result, wish, Disruption.RELOAD if loaded else Disruption.NONE)
+    installation = packages.plan(host, result, wish, Disruption.RELOAD if loaded else Disruption.NONE)
+    record, steps, replaced = installation.record, installation.steps, installation.replaces
     hardware.refuse_if_too_old(hardware.of(host), record.version)
-    replaced = any(step.details.get("replaces") for step in steps)
-    files = driver_setup.files(host, record.version.partition(".")[0])
+    files = driver_setup.files(host, branch(record.version))
     steps += changes.files(host, DRIVER, files)
     new_options = driver_setup.options_change(host, files)
     if new_options and loaded and not records.stored(host, DRIVER):
@@ -34,7 +36,7 @@ def plan(host: Host, result: Plan) -> None:
 
     if driver["runfile"]:
         steps.insert(0, REMOVE_RUNFILE)
-    steps += _build(host, record, steps) + _initramfs(host, steps, "file")
+    steps += _build(host, record, replaced) + _initramfs(host, steps, "file")
     if host.settings.bakes_image:
         if reload:
             fix = "Set nvidia_driver_activate: true, or unload the driver first."
@@ -76,10 +78,10 @@ def _unload(host: Host) -> Step:
     return Step(DRIVER, "unload", summary, Disruption.RELOAD, driver_setup.own_units(host))
 
 
-def _build(host: Host, record: records.Record, steps: list[Step]) -> list[Step]:
+def _build(host: Host, record: records.Record, replaced: bool) -> list[Step]:
     modules, kernels = host.survey["driver"]["modules"], driver_packages.kernels(host)
     built = all((module := modules[kernel]) and module["version"] == record.version for kernel in kernels)
-    if built and not any(step.details.get("replaces") for step in steps):
+    if built and not replaced:
         return []
     summary = f"make sure of the module for the kernel {' and '.join(kernels)}"
     return [Step(DRIVER, "build", summary, arguments={"version": record.version, "kernels": kernels})]
@@ -97,6 +99,8 @@ def _initramfs(host: Host, steps: list[Step], action: str) -> list[Step]:
 def _load(host: Host, record: records.Record, whole: bool) -> list[Step]:
     driver, arguments = host.survey["driver"], driver_setup.load_arguments(host)
     if not whole:
+        # The MIG instances are still there.
+        arguments["restore"] = [name for name in arguments["restore"] if name not in SETUP_JOBS]
         missing = [module for module in arguments["modules"] if module not in driver["other_modules"]]
         return [Step(DRIVER, "load", f"load {', '.join(missing)}", arguments=arguments)] if missing else []
     reboot = Step(DRIVER, "reboot", "reboot, because nouveau is in use and cannot be unloaded", Disruption.REBOOT)

@@ -2,6 +2,7 @@
 
 import re
 
+from ...module_utils import _versions
 from ...module_utils._resolution import Repository, Request
 from .._names import DRA, DRIVER
 from . import apt, dnf, hardware, packages, records, systems
@@ -19,7 +20,7 @@ IMEX = "nvidia-imex.service"
 
 
 def wish(host: Host) -> packages.Wish:
-    system, architecture = systems.identify(host.survey)
+    system = systems.identify(host.survey)[0]
     settings, found = host.settings, host.survey["driver"]["library_version"]
     if settings.removes_driver:
         # Someone else's driver is not ours to remove.
@@ -27,7 +28,7 @@ def wish(host: Host) -> packages.Wish:
         return packages.removal(host, DRIVER, ours, FAMILY, found)
     current, source = _current(host), _source(host)
     version = _version(host, system.family, current)
-    branch = version.partition(".")[0]
+    branch = _versions.branch(version)
     installed_flavor = current.choices["flavor"] if current else ""
     flavor = hardware.choose_flavor(hardware.of(host), branch, settings["nvidia_driver_flavor"], installed_flavor)
     request = packages.request(FAMILY, version=version, catalog="*nvidia*-dkms*")
@@ -39,7 +40,7 @@ def wish(host: Host) -> packages.Wish:
         names = systems.package_names(system.family, "distribution" if from_archive else source, branch)
         # It may come from neither DKMS nor a source that we know, so only a kernel with no module asks for more.
         _add_along(host, request, names, list(current.packages), _installed_prebuilt(host), _unbuilt(host, version))
-        return packages.Wish(DRIVER, request, current.choices, current, _is_incomplete(host, version), as_adopted=True)
+        return packages.Wish(DRIVER, request, current.choices, current, bool(_unbuilt(host, version)), as_adopted=True)
 
     names = package_names(host, branch)
     if flavor not in names.modules:
@@ -48,12 +49,12 @@ def wish(host: Host) -> packages.Wish:
     prebuilt = _uses_prebuilt(host, names, current)
     module, per_kernel = names.prebuilt[flavor] if prebuilt else (names.modules[flavor], "")
     _add_along(host, request, names, [module, *names.user_space], per_kernel.replace("{b}", branch), kernels(host))
-    request["repository"] = _repository(host, system, architecture) if source == "nvidia" else None
+    request["repository"] = repository(host, DRIVER) if source == "nvidia" else None
     request["archive_only"] = source == "distribution"
     request["sources"] = _sources(host, system.family, request["repository"])
     request["streams"] = [stream.replace("{b}", branch) for stream in system.family.streams.get(flavor, ())]
     choices = {"source": source, "flavor": flavor, "modules": "prebuilt" if prebuilt else "dkms"}
-    return packages.Wish(DRIVER, request, choices, current, _is_incomplete(host, version))
+    return packages.Wish(DRIVER, request, choices, current, bool(_unbuilt(host, version)))
 
 
 def _stays_as_adopted(host: Host, current: Record, version: str, flavor: str) -> bool:
@@ -69,7 +70,7 @@ def _add_along(
 
     `prebuilt` names the package with the modules for the kernel {k}; it is empty where DKMS builds them.
     """
-    family, branch = systems.identify(host.survey)[0].family, request["version"].partition(".")[0]
+    family, branch = systems.identify(host.survey)[0].family, _versions.branch(request["version"])
     fabric_members, extras = _fabric_packages(host, family, names, core)
     members = host.settings["nvidia_driver_packages"] or [*core, *fabric_members]
     for_kernels = []
@@ -107,7 +108,7 @@ def wants_imex(host: Host) -> bool:
 
 
 def compute_domains_own_imex(host: Host) -> bool:
-    dra = host.settings.is_on(DRA) or bool(host.node and host.node.has(DRA))
+    dra = host.will_run(DRA)
     return dra and bool(host.settings["nvidia_dra_compute_domains_enabled"])
 
 
@@ -138,18 +139,18 @@ def _current(host: Host) -> Record | None:
 def _version(host: Host, family: systems.Family, current: Record | None) -> str:
     source = _source(host)
     branch = systems.DEFAULT_BRANCH if source == "nvidia" else family.distribution_branch
-    runfile = host.survey["driver"]["library_version"].partition(".")[0] if host.survey["driver"]["runfile"] else ""
+    runfile = _versions.branch(host.survey["driver"]["library_version"]) if host.survey["driver"]["runfile"] else ""
     if host.settings["nvidia_driver_branch"] != "auto":
         branch = host.settings["nvidia_driver_branch"]
     elif current and current.choices["source"] == source:
-        branch = current.version.partition(".")[0]
+        branch = _versions.branch(current.version)
     elif branch:
         branch = max(branch, runfile)
     version = packages.wanted_version(host, DRIVER, current, branch)
     is_new = not current or version != current.version
     if is_new and source == "nvidia" and version < systems.DEFAULT_BRANCH:
         fix = "Use branch 580, which supports every GPU that the older ones did."
-        raise Obstacle("unsupported_gpu", f"branch {version.partition('.')[0]} has reached its end of life", fix)
+        raise Obstacle("unsupported_gpu", f"branch {_versions.branch(version)} has reached its end of life", fix)
     return version
 
 
@@ -194,14 +195,15 @@ def _fabric_packages(
     return [f"{name}{names.fabric_suffix}" for name in members], extras
 
 
-def _repository(host: Host, system: systems.System, architecture: systems.Architecture) -> Repository | None:
+def repository(host: Host, role: str) -> Repository | None:
+    system, architecture = systems.identify(host.survey)
     if not host.settings["nvidia_driver_repo_enabled"]:
         return None
     url = (
         host.settings["nvidia_driver_repo_url"].replace("$distro", system.distro).replace("$arch", architecture.driver)
     )
     key = f"{url.rstrip('/')}/{system.key_file}", system.fingerprint
-    return packages.repository(host, DRIVER, url, key, signs_metadata=False)
+    return packages.repository(host, role, url, key, signs_metadata=False)
 
 
 def _sources(host: Host, family: systems.Family, repository: Repository | None) -> dict[str, str]:
@@ -219,8 +221,3 @@ def _sources(host: Host, family: systems.Family, repository: Repository | None) 
 def _unbuilt(host: Host, version: str) -> list[str]:
     modules = host.survey["driver"]["modules"]
     return [kernel for kernel in kernels(host) if not (module := modules[kernel]) or module["version"] != version]
-
-
-def _is_incomplete(host: Host, version: str) -> bool:
-    unlocked = not set(packages.manager(host).LOCK_PACKAGES) <= host.survey["packages"].keys()
-    return unlocked or bool(_unbuilt(host, version))

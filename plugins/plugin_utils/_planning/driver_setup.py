@@ -1,6 +1,6 @@
 """What goes around the driver's packages: module settings, the modules to load, and services."""
 
-from ...module_utils._driver import ADD_ON_MODULES, SERVICES
+from ...module_utils._driver import ADD_ON_MODULES, SERVICES, SETUP_JOBS
 from ...module_utils._systemd import unit_name
 from .._names import DRIVER
 from . import changes, driver_packages, hardware
@@ -68,7 +68,8 @@ def load_arguments(host: Host) -> dict[str, list[str]]:
     running += [
         unit for unit in own_units(host) if any(each["unit"] == unit for each in host.survey["driver"]["holders"])
     ]
-    return {"modules": extra_modules(host), "restore": add_ons + running, "services": own_units(host)}
+    jobs = [name for name, unit in host.survey["services"].items() if name in SETUP_JOBS and unit["enabled"]]
+    return {"modules": extra_modules(host), "restore": add_ons + running + jobs, "services": own_units(host)}
 
 
 def own_units(host: Host) -> list[str]:

@@ -35,4 +35,7 @@ def _workloads(host: Host, all_kinds: bool) -> list[str]:
     stoppable = (*_driver.SERVICES, *driver_setup.own_units(host))
     holders = host.survey["driver"]["holders"]
     others = [each for each in holders if each["pod_uid"] not in known and each["unit"] not in stoppable]
-    return [f"pod {pod}" for pod in pods] + [_driver.name_holder(holder) for holder in others]
+    # A reboot or a restart would stop these, with or without a GPU.
+    containers = max((runtime["containers_at_risk"] for runtime in host.survey["runtimes"]), default=0) * all_kinds
+    in_docker = [f"{containers} container(s) of Docker"] if containers else []
+    return [f"pod {pod}" for pod in pods] + [_driver.name_holder(holder) for holder in others] + in_docker

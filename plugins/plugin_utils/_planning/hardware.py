@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ...module_utils import _versions
 from .model import Host, Obstacle
 
 LAST_PROPRIETARY_BRANCH = 610
@@ -90,6 +91,12 @@ def of(host: Host) -> Hardware:
     return Hardware([gpu["device_id"] for gpu in host.survey["gpus"]], host.survey["switch_board"])
 
 
+def lacks_mig(device_id: str) -> bool:
+    """True only where that is certain without asking the GPU."""
+    model = BY_DEVICE_ID.get(device_id)
+    return bool(model and model.capability != "8.0" and float(model.capability) < 9)
+
+
 def generation(device_id: str) -> Generation:
     if device_id in BY_DEVICE_ID and BY_DEVICE_ID[device_id].grace:
         return GRACE
@@ -102,7 +109,7 @@ def _by_range(device_id: str) -> Generation:
 
 def refuse_if_too_old(hardware: Hardware, version: str) -> None:
     by_id = map(_by_range, hardware.device_ids)
-    for known in (known for known in by_id if int(version.partition(".")[0]) < known.first_branch):
+    for known in (known for known in by_id if int(_versions.branch(version)) < known.first_branch):
         fix = "Use branch 580 or newer, from NVIDIA's repository."
         raise Obstacle("unsupported_gpu", f"driver {version} is older than this host's GPUs ({known.name})", fix)
 

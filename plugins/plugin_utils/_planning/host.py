@@ -5,11 +5,33 @@ from dataclasses import replace
 from functools import partial
 
 from ...module_utils._resolution import Request
-from .._names import DCGM, DRA, DRIVER, EXPORTER, HOST_ROLES, TOOLKIT
-from . import checks, driver, driver_packages, guard, labels, packages, pods, toolkit
+from .._names import COMPONENT_ROLES, DCGM, DRA, DRIVER, EXPORTER, MIG, TOOLKIT
+from . import checks, driver, driver_packages, guard, host_dcgm, labels, mig, packages, pods, toolkit
 from .model import Host, Obstacle, Plan, Step
 
-WISHES = {DRIVER: driver_packages.wish, TOOLKIT: toolkit.wish}
+WISHES: dict[str, Callable[[Host], packages.Wish]] = {
+    DRIVER: driver_packages.wish,
+    TOOLKIT: toolkit.wish,
+    DCGM: partial(host_dcgm.wish, role=DCGM),
+    EXPORTER: partial(host_dcgm.wish, role=EXPORTER),
+}
+ON_HOST: dict[str, Callable[[Host, Plan], None]] = {
+    DRIVER: driver.plan,
+    MIG: mig.plan,
+    TOOLKIT: toolkit.plan,
+    DCGM: partial(host_dcgm.plan, role=DCGM),
+    EXPORTER: partial(host_dcgm.plan, role=EXPORTER),
+}
+
+
+def roles(host: Host) -> list[str]:
+    """In the order of their steps: what leaves goes first, from the top of the stack down."""
+    planned = list(filter(host.plans, COMPONENT_ROLES))
+    return [*filter(host.settings.removes, reversed(planned)), *filter(host.settings.wants, planned)]
+
+
+def _host_roles(host: Host) -> list[str]:
+    return list(filter(host.settings.is_on_host, roles(host)))
 
 
 def admit(host: Host) -> None:
@@ -21,15 +43,15 @@ def admit(host: Host) -> None:
             raise Obstacle("no_gpu", "no NVIDIA GPU is on the PCI bus", status="skipped")
         fix = "Have the hardware inspected, or take the host out of the inventory."
         raise Obstacle("gpus_missing", f"no NVIDIA GPU is on the PCI bus, and {expected} are expected", fix, "failed")
-    if not survey["is_root"] and any(map(host.plans, HOST_ROLES)):
+    if not survey["is_root"] and _host_roles(host):
         fix = "Connect as root, or set ansible_become: true."
-        raise Obstacle("needs_root", "the driver and the toolkit can be managed only as root", fix)
+        raise Obstacle("needs_root", f"{' and '.join(_host_roles(host))} can be managed only as root", fix)
 
 
 def package_requests(host: Host) -> dict[str, Request]:
     """What the host's package manager must be asked before `plan` can run. Nothing, for a converged host."""
     requests = {}
-    for role in filter(host.plans, HOST_ROLES):
+    for role in (role for role in _host_roles(host) if role in WISHES):
         try:
             wish = WISHES[role](host)
         except Obstacle:
@@ -51,23 +73,21 @@ def _after(host: Host, result: Plan) -> Host:
 
 def plan(host: Host, plugin_template: str = "") -> Plan:
     result = Plan(driver_version=host.survey["driver"]["loaded_version"])
-    planners: dict[str, Callable[[Host, Plan], None]] = {
-        DRIVER: driver.plan,
-        TOOLKIT: toolkit.plan,
-        DRA: partial(pods.plan_dra, template=plugin_template),
-        DCGM: partial(pods.plan_dcgm, role=DCGM),
-        EXPORTER: partial(pods.plan_dcgm, role=EXPORTER),
-    }
-    for role in filter(host.plans, planners):
+    for role in roles(host):
         try:
-            planners[role](_after(host, result), result)
+            if host.settings.is_on_host(role):
+                ON_HOST[role](_after(host, result), result)
+            elif role == DRA:
+                pods.plan_dra(host, result, plugin_template)
+            else:
+                pods.plan_dcgm(host, result, role)
         except Obstacle as obstacle:
             if role not in host.scope.selected:
                 result.set_aside[role] = obstacle
             elif obstacle not in result.obstacles:
                 result.obstacles.append(obstacle)
     # The labels belong to no role, and are written by whichever runs.
-    writer = next(filter(host.plans, planners), None)
+    writer = next(iter(roles(host)), None)
     if writer and host.node and (changed := labels.changes(host, host.node)):
         result.steps.append(
             Step(

@@ -5,6 +5,7 @@ from enum import IntEnum
 from typing import Any
 
 from ...module_utils._resolution import Offer
+from ...module_utils._runtime_state import Loaded
 from ...module_utils._survey import Survey
 from .._cluster.model import Cluster, Node
 from .._names import ROLES
@@ -31,6 +32,8 @@ class Scope:
     # Of those, the ones that tags leave in.
     selected: tuple[str, ...] = ROLES
     check_mode: bool = False
+    # The playbook uninstall is site with every state absent.
+    uninstalls: bool = False
 
     @property
     def acts(self) -> bool:
@@ -78,6 +81,11 @@ class Host:
     def plans(self, role: str) -> bool:
         return self.scope.playbook != "validate" and role in self.scope.roles and self.settings.is_on(role)
 
+    def will_run(self, role: str) -> bool:
+        """Whether the role's pod is on the Node once the settings are met. Off is not remove."""
+        stays = bool(self.node and self.node.has(role)) and not self.settings.removes(role)
+        return self.settings.wants_pods(role) or stays
+
 
 @dataclass
 class Plan:
@@ -93,8 +101,11 @@ class Plan:
     workloads: list[str] = field(default_factory=list)
     # The version that is loaded once the selected steps are done; empty if none is.
     driver_version: str = ""
-    # The checks that this run owes, and why it owes none of the others.
+    # By name, what the runtimes that the selected steps change will have loaded.
+    runtimes: dict[str, Loaded] = field(default_factory=dict)
+    # The checks that this run owes, those of them that run on the host, and why it owes none of the others.
     checks: list[str] = field(default_factory=list)
+    checks_on_host: list[str] = field(default_factory=list)
     checks_left_out: dict[str, str] = field(default_factory=dict)
 
     def steps_for(self, scope: Scope) -> list[Step]:

@@ -8,6 +8,7 @@ from ...module_utils._files import checksum
 from ...module_utils._packages import matches
 from ...module_utils._resolution import Offer, Repository, Request, needs_key
 from ...module_utils._versions import upstream, within
+from .._names import COMPONENT_ROLES, DCGM_ROLES, DRIVER
 from . import apt, changes, dnf, records
 from .model import Disruption, Host, Obstacle, Plan, Step
 from .records import Record
@@ -35,6 +36,16 @@ class Wish:
     incomplete: bool = False
     # Only what is missing is added to an adopted set, from the host's own sources.
     as_adopted: bool = False
+    # It comes from the driver's repository, whose other packages must not reach the host through its source.
+    guest: bool = False
+
+
+@dataclass(frozen=True)
+class Installation:
+    record: Record
+    steps: list[Step]
+    # Whether installed members of the set are replaced, and not only added to.
+    replaces: bool
 
 
 def manager(host: Host) -> ModuleType:
@@ -61,7 +72,7 @@ def request(family: list[str], **fields: object) -> Request:
 
 def repository(host: Host, role: str, url: str, nvidia_key: tuple[str, str], *, signs_metadata: bool) -> Repository:
     """`nvidia_key` is the URL and the fingerprint of the key to use if the settings name none."""
-    key = host.settings[f"{role}_repo_key"]
+    key = host.settings[f"{_repository_owner(role)}_repo_key"]
     key_url, fingerprint = nvidia_key if key == "auto" else (key, "")
     return {
         "url": url.rstrip("/"),
@@ -76,7 +87,7 @@ def repository(host: Host, role: str, url: str, nvidia_key: tuple[str, str], *, 
 
 def wanted_version(host: Host, role: str, record: Record | None, series: str) -> str:
     """An exact version, or the series in which the newest is wanted."""
-    named: str = host.settings[f"{role}_version"]
+    named: str = host.settings[f"{role}_package_version" if role in DCGM_ROLES else f"{role}_version"]
     if named != "auto":
         return named
     keep = record and within(record.version, series) and host.settings[f"{role}_state"] != "latest"
@@ -107,7 +118,8 @@ def is_settled(host: Host, wish: Wish) -> bool:
     record, asked = wish.current, wish.request
     if not asked["packages"]:
         return not asked["remove"]
-    if not record or not record.packages or wish.incomplete:
+    can_lock = set(manager(host).LOCK_PACKAGES) <= host.survey["packages"].keys()
+    if not record or not record.packages or wish.incomplete or not can_lock:
         return False
     if (record.version, record.choices) != (asked["version"], wish.choices):
         return False
@@ -119,7 +131,7 @@ def is_settled(host: Host, wish: Wish) -> bool:
     return as_resolved and is_whole
 
 
-def plan(host: Host, result: Plan, wish: Wish, cost_of_change: Disruption) -> tuple[Record, list[Step]]:
+def plan(host: Host, result: Plan, wish: Wish, cost_of_change: Disruption) -> Installation:
     """`cost_of_change` is the disruption of replacing installed members of the set. Adding members costs less."""
     role, asked, earlier = wish.role, wish.request, wish.current
     # By name first, for a host that cannot reach the repository yet.
@@ -141,12 +153,14 @@ def plan(host: Host, result: Plan, wish: Wish, cost_of_change: Disruption) -> tu
     if record.origin:
         key_path = manager(host).key_path(role)
         key = offer["key"] if offer else host.survey["files"].get(key_path)
-        files |= asked["sources"] | {key_path: key if needs_key(asked) else None}
+        sources = manager(host).as_installed(host.survey, role, asked, guest=wish.guest)
+        files |= sources | {key_path: key if needs_key(asked) else None}
     files |= manager(host).lock(host.survey, role, record.packages, record.stream)
     steps = changes.files(host, role, files)
-    if offer:
-        steps += _package_steps(host, wish, record, offer, cost_of_change)
-    return record, steps
+    if not offer:
+        return Installation(record, steps, replaces=False)
+    package_steps, replaces = _package_steps(host, wish, record, offer, cost_of_change)
+    return Installation(record, steps + package_steps, replaces)
 
 
 def plan_removal(host: Host, wish: Wish, also: changes.Files, cost: Disruption) -> list[Step]:
@@ -190,7 +204,9 @@ def rollback(host: Host, wish: Wish, steps: list[Step]) -> list[Step]:
     return undo
 
 
-def _package_steps(host: Host, wish: Wish, record: Record, offer: Offer, cost_of_change: Disruption) -> list[Step]:
+def _package_steps(
+    host: Host, wish: Wish, record: Record, offer: Offer, cost_of_change: Disruption
+) -> tuple[list[Step], bool]:
     role, installed, leftover = wish.role, host.survey["packages"], installed_set(host, wish)
     obsolete = sorted(leftover - record.packages.keys() - set(offer["removes"]))
     replaced = offer["removes"] or obsolete or record.packages.keys() & installed.keys() & offer["installs"].keys()
@@ -199,16 +215,16 @@ def _package_steps(host: Host, wish: Wish, record: Record, offer: Offer, cost_of
     steps = []
     if offer["install"]:
         before = wish.request["replaces"] if leftover else ""
-        component = " ".join([role.removeprefix("nvidia_"), record.version])
+        component = " ".join([records.title(role), record.version])
         component += f" ({record.choices['flavor']})" if "flavor" in record.choices else ""
         summary = f"install the {component}" + (f" in place of {before}" if before else "")
         if before and not replaced:
             summary = f"install {', '.join(sorted(offer['installs']))}"
-        details = {"from": before, "to": record.version, "packages": offer["install"], "replaces": bool(replaced)}
+        details = {"from": before, "to": record.version, "packages": offer["install"]}
         steps += [*_repair(host, role), Step(role, "packages", summary, cost, offer["install"], details)]
     if obsolete:
         steps.append(Step(role, "remove", f"remove {', '.join(obsolete)}", cost, obsolete))
-    return steps
+    return steps, bool(replaced and offer["install"])
 
 
 def _repair(host: Host, role: str) -> list[Step]:
@@ -228,13 +244,19 @@ def _record(wish: Wish, offer: Offer) -> Record:
 def _offer(host: Host, role: str) -> Offer:
     offer = host.offers[role]
     if isinstance(offer, Obstacle):
-        raise replace(offer, fix=FIXES[offer.reason].format(role=role))
+        raise replace(offer, fix=FIXES[offer.reason].format(role=_repository_owner(role)))
     return offer
 
 
 def _own_files(host: Host, role: str) -> list[str]:
     """The role's sources, keys and locks."""
-    return [path for path in host.survey["files"] if posixpath.basename(path).startswith(changes.file_stem(role))]
+    stems = sorted(map(changes.file_stem, COMPONENT_ROLES), key=len, reverse=True)  # one stem may begin another
+    owners = {path: next(filter(posixpath.basename(path).startswith, stems), "") for path in host.survey["files"]}
+    return [path for path, stem in owners.items() if stem == changes.file_stem(role)]
+
+
+def _repository_owner(role: str) -> str:
+    return DRIVER if role in DCGM_ROLES else role
 
 
 def _origin(asked: Request) -> list[str]:

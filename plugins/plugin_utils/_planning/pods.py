@@ -1,12 +1,13 @@
 """Plans the roles that run as pods: which Node labels a host needs, and which objects the cluster."""
 
-from ...module_utils import _runtimes
+from ...module_utils import _runtime_state
 from ...module_utils._versions import numbers
 from .. import _names
 from .._cluster.manifests import Layout
 from .._cluster.model import Cluster, Node
 from .._names import CLUSTER_ROLES, DCGM, DRA, EXPORTER
 from .._settings.settings import Settings
+from . import runtimes
 from .model import Disruption, Host, Obstacle, Plan, Scope, Step
 
 OLDEST_DRIVER_FOR_DRA = "570.158.01"
@@ -25,13 +26,7 @@ def plan_dra(host: Host, result: Plan, template: str) -> None:
     if result.driver_version and numbers(result.driver_version) < numbers(OLDEST_DRIVER_FOR_DRA):
         message = f"the DRA driver needs driver {OLDEST_DRIVER_FOR_DRA} or newer, not {result.driver_version}"
         raise Obstacle("driver_too_old", message, f"Use branch 580 from NVIDIA's repository, {off}")
-    for runtime in host.survey["runtimes"]:
-        name = f"{runtime['name']} {runtime['version']}"
-        if runtime["loaded"] and not _runtimes.supports_cdi(runtime):
-            raise Obstacle("cdi_off", f"{name} cannot use CDI, which DRA needs", _runtimes.UPGRADE)
-        if runtime["loaded"] and not runtime["loaded"]["cdi"] and not _configures_runtime(host, result):
-            fix = f"Run the nvidia_toolkit role, or set enable_cdi = true in {runtime['config_path']} and restart it."
-            raise Obstacle("cdi_off", f"{name} has CDI off, which DRA needs", fix)
+    _require_cdi(host, result)
     if any(pod.template != template for pod in host.cluster.own_pods(host.node.name, DRA)):
         result.steps.append(Step(DRA, "replace_pod", "replace the DRA plugin's pod", Disruption.RELOAD))
     _label(host, result, DRA)
@@ -47,21 +42,21 @@ def plan_dcgm(host: Host, result: Plan, role: str) -> None:
                 raise lack
             result.set_aside[role] = lack  # tags left DRA for a later run, and so this too
             return
-    elif not _configures_runtime(host, result):
-        known = [runtime["loaded"]["handlers"] for runtime in host.survey["runtimes"] if runtime["loaded"]]
-        if any(_runtimes.HANDLER not in handlers for handlers in known):
-            fix = f"Switch nvidia_toolkit or nvidia_dra on, or set {role}_enabled: false."
-            raise Obstacle("no_gpu_access", f"without DRA, {role} needs the nvidia runtime in containerd", fix)
+    elif any(
+        loaded and _runtime_state.HANDLER not in loaded["handlers"] for _, loaded in _runtimes_after(host, result)
+    ):
+        fix = f"Switch nvidia_toolkit or nvidia_dra on, or set {role}_enabled: false."
+        raise Obstacle("no_gpu_access", f"without DRA, {role} needs the nvidia runtime in the kubelet's runtime", fix)
     _label(host, result, role)
 
 
 def layout(scope: Scope, members: list[tuple[Settings, Node]], cluster: Cluster) -> Layout:
     """What the objects must provide for the hosts that go ahead, and for the Nodes that this run leaves alone."""
-    wanted = {role: [member for member in members if member[0].is_on(role)] for role in CLUSTER_ROLES}
+    wanted = {role: [member for member in members if member[0].wants_pods(role)] for role in CLUSTER_ROLES}
     # The exporters share one configuration, so they use standalone engines only if each of them has one.
     engine = {name: node.runs(DCGM) for name, node in cluster.nodes.items() if node.runs(EXPORTER)}
     for settings, node in wanted[EXPORTER]:
-        engine[node.name] = settings.is_on(DCGM) and (DCGM in scope.selected or node.has(DCGM))
+        engine[node.name] = settings.wants_pods(DCGM) and (DCGM in scope.selected or node.has(DCGM))
     return Layout(
         roles=[role for role in scope.roles if wanted.get(role)],
         accesses={role: {_access(*member) for member in wanted[role]} for role in (DCGM, EXPORTER)},
@@ -70,12 +65,28 @@ def layout(scope: Scope, members: list[tuple[Settings, Node]], cluster: Cluster)
 
 
 def _access(settings: Settings, node: Node) -> str:
-    return "claim" if settings.is_on(DRA) or node.has(DRA) else "runtime"
+    return "claim" if settings.wants_pods(DRA) or node.has(DRA) else "runtime"
 
 
-def _configures_runtime(host: Host, result: Plan) -> bool:
-    # A toolkit that is blocked has said so itself, and one message is enough.
-    return result.has(host.scope, "runtime") or bool(result.obstacles and host.plans(_names.TOOLKIT))
+def _runtimes_after(host: Host, result: Plan) -> list[tuple[_runtime_state.Runtime, _runtime_state.Loaded | None]]:
+    # A toolkit that is blocked has said so itself, and one message is enough. Only root can ask a runtime.
+    if (result.obstacles and host.plans(_names.TOOLKIT)) or not host.survey["is_root"]:
+        return []
+    return [(runtime, result.runtimes.get(runtime["name"], runtime["loaded"])) for runtime in runtimes.of_kubelet(host)]
+
+
+def _require_cdi(host: Host, result: Plan) -> None:
+    for runtime, loaded in _runtimes_after(host, result):
+        name = _runtime_state.title(runtime)
+        if not loaded:
+            fix = 'Start it, and take "cri" out of its disabled_plugins. Or set nvidia_dra_enabled: false.'
+            raise Obstacle("cdi_off", f"{name} does not say over CRI that it has CDI on, which DRA needs", fix)
+        if not loaded["cdi"] and not _runtime_state.can_turn_cdi_on(runtime):
+            fix = f"Upgrade it to {_runtime_state.support(runtime).on_by_default} or newer, where CDI is on."
+            raise Obstacle("cdi_off", f"{name} cannot use CDI, which DRA needs", fix)
+        if not loaded["cdi"]:
+            fix = f"Run the nvidia_toolkit role, or set enable_cdi = true in {runtime['config_path']} and restart it."
+            raise Obstacle("cdi_off", f"{name} would have CDI off, which DRA needs", fix)
 
 
 def _label(host: Host, result: Plan, role: str) -> None:

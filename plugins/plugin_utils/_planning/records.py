@@ -28,6 +28,10 @@ class Record:
         return json.dumps({"format": FORMAT, **asdict(self)}, indent=2, sort_keys=True) + "\n"
 
 
+def title(role: str) -> str:
+    return role.removeprefix("nvidia_").replace("dcgm_", "DCGM ").replace("dcgm", "DCGM engine")
+
+
 def path(role: str) -> str:
     return f"{STATE_DIRECTORY}/{role}.json"
 
@@ -50,13 +54,19 @@ def current(host: Host, role: str, found: str, family: list[str], choices: dict[
     """Our record or, with consent, that of the version `found` on the host."""
     if (record := stored(host, role)) or not found:
         return record
-    require_consent(host, role, f"the {role.removeprefix('nvidia_')} {found}")
+    require_consent(host, role, f"the {title(role)} {found}")
     installed = host.survey["packages"].items()
     members = {name: version for name, version in installed if matches(name, family) and upstream(version) == found}
     return Record(found, choices, [], members)
 
 
+def to_remove(host: Host, role: str, found: str, family: list[str]) -> Record | None:
+    """Someone else's install is not ours to remove."""
+    return current(host, role, found, family, {}) if host.settings.values.get(f"{role}_adopt") else stored(host, role)
+
+
 def require_consent(host: Host, role: str, what: str, consequence: str = "manage it from now on") -> None:
-    if not host.settings[f"{role}_adopt"]:
+    # A role with no such setting is off by default, so switching it on is the consent.
+    if not host.settings.values.get(f"{role}_adopt", True):
         fix = f"Set {role}_adopt: true to {consequence}, or {role}_enabled: false to leave it alone."
         raise Obstacle("not_ours", f"this host has {what}, which we did not install", fix)

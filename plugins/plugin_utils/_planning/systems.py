@@ -30,7 +30,6 @@ class PackageNames:
 
 @dataclass(frozen=True)
 class Family:
-    manager: str
     nvidia: tuple[PackageNames, ...]
     # What DKMS needs to build for a kernel.
     build_packages: Callable[[str], list[str]]
@@ -68,7 +67,6 @@ def _amazon_headers(kernel: str) -> list[str]:
 
 
 DEBIAN = Family(
-    manager="apt",
     nvidia=(
         PackageNames(
             0, {"open": "nvidia-kernel-open-dkms", "proprietary": "nvidia-kernel-dkms"}, ("nvidia-driver-cuda",)
@@ -119,7 +117,6 @@ UBUNTU = replace(
     distribution_branch=DEFAULT_BRANCH,
 )
 ENTERPRISE_9 = Family(
-    manager="dnf",
     nvidia=(
         PackageNames(
             0, {"open": "kmod-nvidia-open-dkms", "proprietary": "kmod-nvidia-latest-dkms"}, ("nvidia-driver-cuda",)

@@ -16,6 +16,7 @@ Tree = dict[str, Any]
 
 MARK = "# gpufleet.stack"
 BEGIN, END = f"{MARK}: begin", f"{MARK}: end"
+NEW_FILE = f"{MARK}: this file did not exist"
 _BLOCK = re.compile(rf"\r?\n{BEGIN}\r?\n.*?^{END}\r?\n", re.S | re.M)
 _ADDED = re.compile(rf"^.*  {MARK}\r?\n", re.M)
 _REPLACED = re.compile(rf'^.*  {MARK}, was (".*")(?=\r?$)', re.M)
@@ -25,12 +26,17 @@ class NotEditable(Exception):
     """The table is written in a form that cannot be extended by adding lines."""
 
 
-def without_edits(text: str) -> str:
-    return _REPLACED.sub(lambda match: str(json.loads(match[1])), _ADDED.sub("", _BLOCK.sub("", text)))
+def without_edits(text: str | None) -> str | None:
+    """None stands for no file."""
+    bare = _REPLACED.sub(lambda match: str(json.loads(match[1])), _ADDED.sub("", _BLOCK.sub("", text or "")))
+    return None if text is None or (NEW_FILE in text and not bare) else bare
 
 
-def with_values(text: str, values: dict[Keys, Any]) -> str:
+def with_values(text: str | None, values: dict[Keys, Any]) -> str | None:
     """Set each value, unless the file has it already."""
+    if not values:
+        return text
+    note, text = [NEW_FILE] * (text is None), text or ""
     expected = tomllib.loads(text)
     values = {keys: value for keys, value in values.items() if lookup(expected, *keys) != value}
     newline = "\r\n" if "\r\n" in text else "\n"
@@ -42,7 +48,7 @@ def with_values(text: str, values: dict[Keys, Any]) -> str:
         if not _set_in_place(lines, keys, assignment, newline):
             appended.setdefault(keys[:-1], []).append(assignment)
     block = [line for table, body in appended.items() for line in _table_lines(table, body)]
-    edited = "".join(lines) + (newline.join(["", BEGIN, *block, END, ""]) if block else "")
+    edited = "".join(lines) + (newline.join(["", BEGIN, *note, *block, END, ""]) if block else "")
     try:
         if tomllib.loads(edited) == expected:
             return edited

@@ -1,42 +1,43 @@
-"""Plans the container toolkit: its packages, the CDI spec, and the container runtime's configuration."""
+"""Plans the container toolkit: its packages, then the CDI spec, then the container runtimes."""
 
 from urllib.parse import urljoin
 
-from ...module_utils import _cdi, _runtimes
-from ...module_utils._files import checksum
 from ...module_utils._versions import numbers, upstream
 from .._names import TOOLKIT
-from . import changes, containerd, packages, records, systems
-from .model import Disruption, Host, Plan, Step
+from . import cdi, docker, packages, records, runtimes, systems
+from .model import Disruption, Host, Plan
 
 BASE = "nvidia-container-toolkit-base"
 PACKAGES = ["nvidia-container-toolkit", BASE, "libnvidia-container-tools", "libnvidia-container1"]
+FAMILY = ["nvidia-container-toolkit*", "libnvidia-container*"]
 FINGERPRINT = "C95B321B61E88C1809C4F759DDCAE044F796ECB0"
-OLDEST_SAFE = "1.19.1"
-
-CDI_WATCH = "nvidia-cdi-refresh.path"
-CDI_REFRESH = "nvidia-cdi-refresh.service"
-# nvidia-ctk leaves out device nodes that do not exist yet, and a container without /dev/nvidia-uvm has no CUDA.
-# The vendor's own condition looks for nvidia.ko, which Debian's packages call otherwise.
-CDI_DROP_IN = (
-    "[Service]\nExecCondition=\n"
-    "ExecStartPre=/usr/bin/nvidia-ctk system create-device-nodes --control-devices --load-kernel-modules\n"
-)
+# By the version that fixes them.
+VULNERABILITIES = {
+    "1.16.2": "CVE-2024-0132, CVE-2024-0133",
+    "1.17.0": "CVE-2024-0134",
+    "1.17.1": "CVE-2024-0135 to -0137",
+    "1.17.4": "CVE-2025-23359",
+    "1.17.8": "CVE-2025-23266, CVE-2025-23267",
+    "1.19.1": "CVE-2026-24260",
+}
+OLDEST_SAFE = max(VULNERABILITIES, key=numbers)
 
 
 def wish(host: Host) -> packages.Wish:
-    system, architecture = systems.identify(host.survey)
+    architecture = systems.identify(host.survey)[1]
     manager, installed = packages.manager(host), host.survey["packages"]
     found = next((upstream(installed[name]) or installed[name] for name in PACKAGES if name in installed), "")
+    if host.settings.removes(TOOLKIT):
+        return packages.removal(host, TOOLKIT, records.to_remove(host, TOOLKIT, found, PACKAGES), FAMILY, found)
     current = records.current(host, TOOLKIT, found, PACKAGES, {})
     # An adopted toolkit stays only if it is safe.
     keep = current if current and (current.origin or numbers(current.version) >= numbers(OLDEST_SAFE)) else None
     url = host.settings["nvidia_toolkit_repo_url"].replace("$format", manager.FORMAT)
-    url = url.replace("$arch", getattr(architecture, system.family.manager)).rstrip("/")
+    url = url.replace("$arch", getattr(architecture, host.survey["os"]["package_manager"])).rstrip("/")
     key = urljoin(f"{url}/", "../../../gpgkey"), FINGERPRINT
     repository = packages.repository(host, TOOLKIT, url, key, signs_metadata=True)
     request = packages.request(
-        ["nvidia-container-toolkit*", "libnvidia-container*"],
+        FAMILY,
         repository=repository,
         sources=manager.repository_source(host.survey, TOOLKIT, repository),
         packages=PACKAGES,
@@ -45,46 +46,30 @@ def wish(host: Host) -> packages.Wish:
         catalog=BASE,
         replaces=current.version if current else "",
     )
-    return packages.Wish(TOOLKIT, request, {}, current, not set(manager.LOCK_PACKAGES) <= installed.keys())
+    return packages.Wish(TOOLKIT, request, {}, current)
 
 
 def plan(host: Host, result: Plan) -> None:
     wished = wish(host)
-    record, steps = packages.plan(host, result, wished, Disruption.NONE)
-    if numbers(record.version) < numbers(OLDEST_SAFE):
-        result.notes.append(f"toolkit {record.version} is open to CVE-2026-24260; {OLDEST_SAFE} fixes it")
-    steps += changes.files(host, TOOLKIT, {changes.drop_in_path(CDI_REFRESH): changes.HEADER + CDI_DROP_IN})
-    stale = host.survey["cdi_problems"] or result.has(host.scope, "load") or any(s.action == "packages" for s in steps)
-    steps += changes.service(
-        host, TOOLKIT, CDI_REFRESH, "restarted" if result.driver_version and stale else None, steps
-    )
-    steps += changes.service(host, TOOLKIT, CDI_WATCH, None if host.settings.bakes_image else "started", steps)
-    if host.settings.removes_driver and result.has(host.scope, "unload"):
-        steps.append(Step(TOOLKIT, "cleanup", f"delete {_cdi.SPEC}", arguments={"path": _cdi.SPEC, "content": None}))
+    if host.settings.removes(TOOLKIT):
+        _plan_removal(host, result, wished)
+        return
+    installation = packages.plan(host, result, wished, Disruption.NONE)
+    version, steps = installation.record.version, installation.steps
+    if open_to := [names for fixed_in, names in VULNERABILITIES.items() if numbers(version) < numbers(fixed_in)]:
+        result.notes.append(f"toolkit {version} is open to {', '.join(open_to)}; use {OLDEST_SAFE} or newer")
+    steps += cdi.plan(host, result, version, steps)
     if undo := packages.rollback(host, wished, steps):
         result.rollbacks[TOOLKIT] = undo
-    for runtime in host.survey["runtimes"]:
-        steps += _runtime(runtime, result)
-    result.steps += steps
+    result.steps += steps + runtimes.configure(host, result)
 
 
-def _runtime(runtime: _runtimes.Runtime, result: Plan) -> list[Step]:
-    name, path, before = runtime["name"], runtime["config_path"], runtime["config"] or ""
-    if not runtime["loaded"] or not _runtimes.supports_cdi(runtime):
-        cause = "is too old for CDI" if runtime["loaded"] else "does not serve CRI"
-        result.notes.append(f"{name} {runtime['version']} {cause}, so its configuration is left alone")
-        return []
-    after = containerd.configure(runtime)
-    if after == before and not _runtimes.lacks(runtime["loaded"]):
-        return []
-    return [
-        Step(
-            TOOLKIT,
-            "runtime",
-            f"turn CDI on and add the nvidia runtime in {path}, and restart {name}",
-            Disruption.RESTART if runtime["restart_keeps_containers"] else Disruption.REBOOT,
-            {"name": name, "content": after, "replaces": checksum(before)},
-            # No context lines: they may hold registry passwords.
-            {"diff": changes.diff(path, before, after, context=0)},
-        )
-    ]
+def _plan_removal(host: Host, result: Plan, wished: packages.Wish) -> None:
+    if not wished.current:
+        if BASE in host.survey["packages"]:
+            result.notes.append("the host's toolkit stays, since we did not install it; adopt it to remove it")
+        return
+    own_files = cdi.own_files(host) | {docker.RECORD: None}
+    # A container that the nvidia runtime started cannot be stopped cleanly without it.
+    removal = packages.plan_removal(host, wished, own_files, Disruption.RELOAD)
+    result.steps += runtimes.unconfigure(host, result) + cdi.plan_removal(host) + removal

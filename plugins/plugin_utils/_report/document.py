@@ -3,7 +3,7 @@
 from typing import Any
 
 from ...module_utils import _checks
-from .._names import CLUSTER_ROLES, DRIVER, TOOLKIT, VALIDATION
+from .._names import CLUSTER_ROLES, DRIVER, MIG, TOOLKIT, VALIDATION
 from .._planning.model import Obstacle, Step, disruption_of
 from .._stages.state import HostState
 
@@ -19,7 +19,7 @@ def build(states: list[HostState], *, finished: bool, stopped: Obstacle | None =
         "format": FORMAT,
         "ok": finished and all(host["status"] in OK for host in hosts.values()),
         "finished": finished,
-        "playbook": states[0].scope.playbook,
+        "playbook": "uninstall" if states[0].scope.uninstalls else states[0].scope.playbook,
         "check_mode": states[0].scope.check_mode,
         "hosts": hosts,
         **({"mirror": _mirror(states)} if states[0].scope.playbook == "plan" else {}),
@@ -32,7 +32,9 @@ def _mirror(states: list[HostState]) -> Report:
     for source in (source for state in states for sources in state.plan.mirror.values() for source in sources):
         listed = (f"{name} {version}".strip() for name, version in source["packages"].items())
         repositories.setdefault((source["url"], source["key"]), set()).update(listed)
-    images = {state.settings.image(role) for state in states for role in CLUSTER_ROLES if state.settings.is_on(role)}
+    images = {
+        state.settings.image(role) for state in states for role in CLUSTER_ROLES if state.settings.wants_pods(role)
+    }
     images |= {state.settings.image(VALIDATION) for state in states if "workload" in state.plan.checks}
     return {
         "repositories": [
@@ -59,7 +61,7 @@ def _verdict(state: HostState, finished: bool) -> Obstacle:
     if plan.set_aside or any(not scope.acts or step.role not in scope.selected for step in plan.steps):
         return Obstacle("not_applied", "", status="pending")
     no_driver_wanted = state.settings.bakes_image or state.settings.removes_driver
-    needs_driver = any(role in scope.roles and state.settings.is_on(role) for role in (TOOLKIT, *CLUSTER_ROLES))
+    needs_driver = any(role in scope.roles and state.settings.wants(role) for role in (MIG, TOOLKIT, *CLUSTER_ROLES))
     if scope.playbook != "validate" and needs_driver and not state.driver_version and not no_driver_wanted:
         status = "pending" if state.settings.is_on(DRIVER) else "deferred"
         return Obstacle("no_driver", "no driver is loaded yet", "Install the driver, then run again.", status)
@@ -86,6 +88,7 @@ def _host(state: HostState, verdict: Obstacle) -> Report:
         "fix": verdict.fix,
         "node": state.node,
         "gpu_count": len(survey["gpus"]) if survey else None,
+        "gpus": state.gpus,
         "driver_version": state.driver_version,
         "driver_pool": state.pool or None,
         "notes": state.notes + plan.notes + closed + gated,
@@ -101,7 +104,7 @@ def _host(state: HostState, verdict: Obstacle) -> Report:
 
 
 def _step(step: Step, state: HostState) -> Report:
-    details = {key: value for key, value in step.details.items() if key not in ("diff", "replaces")}
+    details = {key: value for key, value in step.details.items() if key != "diff"}
     return {
         "role": step.role,
         "action": step.action,

@@ -56,10 +56,15 @@ def _list(value: object, elements: str) -> list[Any]:
     return [_collection(item, dict) if elements == "dict" else _text(item) for item in _collection(value, list)]
 
 
-def _collection(value: object, kind: type) -> Any:
+def structure(value: object) -> Any:
     """INI files, `-e` and surveys give text, even where it is YAML or JSON."""
     with contextlib.suppress(yaml.YAMLError):
-        value = yaml.safe_load(value) if isinstance(value, str) else value
+        return yaml.safe_load(value) if isinstance(value, str) else value
+    return value
+
+
+def _collection(value: object, kind: type) -> Any:
+    value = structure(value)
     if not isinstance(value, kind):
         raise BadValue(f"must be a {'list' if kind is list else 'mapping'} where it has {value!r}")
     return value

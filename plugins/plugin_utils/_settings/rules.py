@@ -6,10 +6,11 @@ from typing import Any
 
 from ...module_utils._versions import numbers
 from .._cluster import syntax, taints
-from .._names import CLUSTER_ROLES, DRA, VALIDATION
+from .._names import CLUSTER_ROLES, DCGM_ROLES, DRA, VALIDATION
+from . import counters
 from .conversion import BadValue
 
-OLDEST_TOOLKIT = "1.18.0"  # the first with nvidia-cdi-refresh.service
+OLDEST_TOOLKIT = "1.14.0"  # our unit needs its nvidia-ctk system commands
 
 _URL = (r"(https?://[^\s/@]+|file://)(/[^\s#]*)?", "an http, https or file URL")
 _KEY = (f"{_URL[0]}|(?!.*://).+", f"auto, a file on the controller, or {_URL[1]}")
@@ -35,6 +36,15 @@ FORMS = {
     "nvidia_toolkit_version": (r"auto|\d+\.\d+\.\d+", "auto or a version such as 1.20.0"),
     "nvidia_toolkit_repo_url": _URL,
     "nvidia_toolkit_repo_key": _KEY,
+    **{f"{role}_package_version": (r"auto|\d+(\.\d+){2,3}", "auto or a version such as 4.6.0") for role in DCGM_ROLES},
+    "nvidia_dcgm_exporter_address": (
+        r"([\w.-]*|\[[0-9a-fA-F:]+\]):([1-9]\d{0,3}|[1-5]\d{4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5])",
+        "an address and port such as :9400 or 127.0.0.1:9400",
+    ),
+    "nvidia_dcgm_exporter_job_mapping_directory": (
+        r"/[\w./-]+",
+        "an absolute path of letters, digits, '.', '_' and '-'",
+    ),
     "nvidia_rollout_drain_timeout": _SECONDS,
     "nvidia_validation_timeout": _SECONDS,
     "nvidia_validation_command_timeout": _SECONDS,
@@ -94,6 +104,7 @@ STRUCTURES: dict[str, Callable[[Any], str]] = {
     "nvidia_driver_packages": _packages_fault,
     "nvidia_driver_services": _units_fault,
     "nvidia_driver_module_options": _module_options_fault,
+    "nvidia_dcgm_exporter_counters": counters.fault,
 }
 
 
@@ -112,5 +123,9 @@ def combination_faults(values: Mapping[str, Any]) -> Iterator[str]:
         yield f"nvidia_toolkit_version must be {OLDEST_TOOLKIT} or newer, not {toolkit}"
     if values[f"{DRA}_enabled"] == "true" and not values["nvidia_cluster_enabled"]:
         yield "nvidia_dra_enabled is true but nvidia_cluster_enabled is false; the DRA driver needs a cluster"
+    if values["nvidia_dcgm_mode"] == "cluster" and not values["nvidia_cluster_enabled"]:
+        yield "nvidia_dcgm_mode is cluster but nvidia_cluster_enabled is false; set it to host or auto"
+    if values["nvidia_mig_enabled"] and values["nvidia_mig_state"] == "present" and not values["nvidia_mig_layout"]:
+        yield "nvidia_mig_enabled needs a nvidia_mig_layout; to turn MIG off, set nvidia_mig_state: absent"
     if values["nvidia_driver_enabled"] and values["nvidia_driver_root"] != "/":
         yield "nvidia_driver_root is for a driver that someone else installed; set nvidia_driver_enabled: false with it"

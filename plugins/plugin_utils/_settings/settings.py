@@ -3,19 +3,21 @@
 import base64
 import difflib
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from .._names import CLUSTER_ROLES, DRA, DRIVER, VALIDATION
+from ...module_utils import _mig_layouts
+from .._names import CLUSTER_ROLES, COMPONENT_ROLES, DCGM_ROLES, DRIVER, HOST_ROLES, MIG, TOOLKIT, VALIDATION
 from . import nvidia_role, pools, rules
-from .conversion import BadValue, convert
+from .conversion import BadValue, convert, structure
 from .specs import BY_ROLE, SPECS
 
 # Other roles use the prefix nvidia_ too, so only a near miss counts as a typo.
 TYPO_SIMILARITY = 0.93
 MAX_KEY_BYTES = 1 << 20
 
+PER_HOST = ("enabled", "state", "mode", "package_version", "adopt", "address")
 # These shape objects that all nodes share, or the run as a whole.
 CLUSTER_WIDE = (
     "nvidia_cluster_kubeconfig",
@@ -27,7 +29,7 @@ CLUSTER_WIDE = (
     "nvidia_driver_root",
     "nvidia_driver_pools",
     *(f"{VALIDATION}_{part}" for part in ("repository", "image", "version", "timeout")),
-    *(name for role in CLUSTER_ROLES for name in BY_ROLE[role] if name not in (f"{role}_enabled", f"{role}_state")),
+    *(name for role in CLUSTER_ROLES for name in BY_ROLE[role] if name.removeprefix(f"{role}_") not in PER_HOST),
 )
 
 
@@ -42,21 +44,42 @@ class Settings:
 
     @property
     def bakes_image(self) -> bool:
-        return self.is_on(DRIVER) and not self["nvidia_driver_activate"]
+        return bool(self["nvidia_driver_enabled"] and not self["nvidia_driver_activate"])
 
     @property
     def removes_driver(self) -> bool:
-        return self.is_on(DRIVER) and self["nvidia_driver_state"] == "absent"
+        return bool(self["nvidia_driver_enabled"] and self["nvidia_driver_state"] == "absent")
 
     @property
     def in_cluster(self) -> bool:
         return self["nvidia_cluster_enabled"] and not self.bakes_image
 
     def is_on(self, role: str) -> bool:
-        switch = self[f"{role}_enabled"]
-        if role in CLUSTER_ROLES:
-            return self.in_cluster and not self.removes_driver and bool(switch != "false" if role == DRA else switch)
-        return bool(switch) and not (role == VALIDATION and (self.bakes_image or self.removes_driver))
+        """Whether the role is managed, be it to install or to remove."""
+        if self[f"{role}_enabled"] in (False, "false"):
+            return False
+        if role in (DRIVER, TOOLKIT):
+            return True
+        if self.removes_driver and self.values.get(f"{role}_state") != "absent":
+            return False  # it cannot work without one
+        if role in (MIG, VALIDATION):
+            return not self.bakes_image
+        return self.is_on_host(role) or self.in_cluster
+
+    def wants(self, role: str) -> bool:
+        return self.is_on(role) and self.values.get(f"{role}_state") != "absent"
+
+    def removes(self, role: str) -> bool:
+        return self.is_on(role) and not self.wants(role)
+
+    def is_on_host(self, role: str) -> bool:
+        """Whether the role is packages and files, and not pods."""
+        mode = self["nvidia_dcgm_mode"]
+        as_packages = mode == "host" or (mode == "auto" and not self["nvidia_cluster_enabled"])
+        return role in HOST_ROLES or (role in DCGM_ROLES and as_packages)
+
+    def wants_pods(self, role: str) -> bool:
+        return self.wants(role) and not self.is_on_host(role)
 
     def driver_source(self, system: str) -> str:
         from_archive = system == "ubuntu" and self.values.get(nvidia_role.UBUNTU_FROM_NVIDIA) is False
@@ -72,6 +95,21 @@ class Settings:
 DEFAULTS = Settings({name: spec["default"] for name, spec in SPECS.items()})
 
 
+def _as_is(value: Any) -> Any:
+    return value
+
+
+def _mig_layout(value: Any) -> list[_mig_layouts.Entry]:
+    try:
+        return _mig_layouts.parse(structure(value))
+    except _mig_layouts.LayoutError as error:
+        raise BadValue(str(error)) from None
+
+
+# For the settings whose shape an argument spec cannot describe.
+PARSERS: dict[str, Callable[[Any], Any]] = {"nvidia_mig_layout": _mig_layout}
+
+
 def resolve(names: Collection[str], value_of: Callable[[str], object]) -> tuple[Settings, list[str]]:
     """Read the settings from a host's variables. A faulty one is reported, and stands at its default."""
     values = dict(DEFAULTS.values)
@@ -80,7 +118,7 @@ def resolve(names: Collection[str], value_of: Callable[[str], object]) -> tuple[
     for name in sorted(name for name in names if name.startswith(("nvidia_", "old_nvidia_"))):
         try:
             if name in SPECS:
-                values[name] = rules.checked(name, convert(value_of(name), SPECS[name]))
+                values[name] = rules.checked(name, PARSERS.get(name, _as_is)(convert(value_of(name), SPECS[name])))
             elif name in nvidia_role.TRANSLATIONS:
                 meant = nvidia_role.TRANSLATIONS[name](value_of(name))
                 translated[name] = {ours: rules.checked(ours, value) for ours, value in meant.items()}
@@ -94,6 +132,13 @@ def resolve(names: Collection[str], value_of: Callable[[str], object]) -> tuple[
     values["nvidia_driver_pools"], pool_faults = pools.parse(values["nvidia_driver_pools"])
     key_files, key_faults = _read_keys([values, *(pool.values for pool in values["nvidia_driver_pools"])])
     return Settings(values, key_files), [*faults, *pool_faults, *key_faults, *rules.combination_faults(values)]
+
+
+def for_uninstall(settings: Settings, faults: list[str]) -> tuple[Settings, list[str]]:
+    absent = {f"{role}_state": "absent" for role in COMPONENT_ROLES} | {f"{VALIDATION}_enabled": False}
+    if not settings["nvidia_uninstall_confirm"]:
+        faults = [*faults, "uninstall removes every component that is on, and needs nvidia_uninstall_confirm: true"]
+    return replace(settings, values=settings.values | absent), faults
 
 
 def _merge_translated(values: dict[str, Any], translated: dict[str, dict[str, Any]]) -> list[str]:

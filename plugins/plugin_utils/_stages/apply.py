@@ -5,7 +5,7 @@ import contextlib
 from ...module_utils._driver import name_holder
 from .._cluster import closing
 from .._cluster.api import ClusterError
-from .._names import DRIVER, HOST_ROLES
+from .._names import DRIVER
 from .._planning import guard
 from .._planning.model import Disruption, Obstacle, Step, disruption_of
 from .state import HostState
@@ -13,8 +13,8 @@ from .task import Result, Task, connect, module_failure
 
 # In the order of the roles' tasks.
 ACTIONS = (
-    *("unload", "disable", "prepare", "file", "purge", "packages", "remove", "build", "cleanup", "finish"),
-    *("reboot", "load", "service", "runtime"),
+    *("unload", "unconfigure", "mig", "disable", "prepare", "file", "purge", "packages", "remove", "build", "cleanup"),
+    *("finish", "reboot", "load", "service", "runtime", "mig_after_reboot"),
 )
 # A failure in one of these modules leaves a version set half installed.
 INSTALLERS = ("apt", "dnf", "_build_module", "_write_files")
@@ -30,7 +30,7 @@ def close(task: Task) -> Result:
     closes = bool(state.node) and disruption_of(chosen) >= Disruption.RELOAD
     if closes:
         _close(task, state, for_reboot=disruption_of(chosen) == Disruption.REBOOT)
-    roles = [role for role in HOST_ROLES if any(step.role == role and step.action in ACTIONS for step in chosen)]
+    roles = list(dict.fromkeys(step.role for step in chosen if step.action in ACTIONS))
     return {"changed": closes and not state.halt, "roles": [] if state.halt else roles}
 
 
@@ -43,7 +43,7 @@ def steps(task: Task) -> Result:
 def note_failure(task: Task) -> Result:
     """Returns the steps of a rollback, if one is called for."""
     state, role, result = task.state(), task.arguments["role"], task.arguments["result"]
-    if role != DRIVER:
+    if role != DRIVER and not state.settings.removes_driver:
         state.driver_version = state.plan.driver_version  # the driver's steps are done
     cause = f"the task '{task.arguments['task']}' failed: {module_failure(result)}"
     undo: list[Step] = []
@@ -53,6 +53,9 @@ def note_failure(task: Task) -> Result:
     elif result.get("holders"):
         # A job started between the survey and the unload. The driver is as it was.
         state.halt = guard.busy([name_holder(holder) for holder in result["holders"]])
+    elif result.get("reboot_required"):
+        fix = "Run again with nvidia_rollout_max_disruption: reboot."
+        state.halt = Obstacle("reboot_needed", module_failure(result), fix, "deferred")
     else:
         module = task.arguments["module"].rpartition(".")[2]
         # A driver that does not load is given up only for one that did.

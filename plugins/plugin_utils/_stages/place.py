@@ -81,8 +81,9 @@ def _assign_pools(states: list[HostState], cluster: Cluster, inventory_hosts: se
 def _join(state: HostState, pool: Pool | None, has_pools: bool) -> None:
     state.pool = pool.name if pool else ""
     if pool:
-        state.settings = replace(state.settings, values=pool.applied_to(state.settings.values))
-    elif has_pools:
+        removal = {f"{DRIVER}_state": "absent"} if state.scope.uninstalls else {}
+        state.settings = replace(state.settings, values=pool.applied_to(state.settings.values) | removal)
+    elif has_pools and not state.scope.uninstalls:
         state.settings = replace(state.settings, values=state.settings.values | {"nvidia_driver_enabled": False})
         message = "it is in no driver pool, and there is no default pool"
         if state.driver_version:

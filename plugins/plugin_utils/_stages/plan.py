@@ -111,6 +111,6 @@ def _plan_objects(members: list[HostState], cluster: Cluster) -> dict[str, list[
     for role in layout.roles:
         if titles := [str(change) for change in changes["_common"] + changes[role]]:
             step = Step(role, OBJECTS, f"apply {len(titles)} cluster object(s)", details={"objects": titles})
-            for state in (state for state in members if state.settings.is_on(role)):
+            for state in (state for state in members if state.settings.wants_pods(role)):
                 state.plan.steps.append(step)
     return changes

@@ -21,7 +21,7 @@ NodeChange = Callable[[HostState, Node], nodes.Change]
 def on_host(task: Task) -> Result:
     state = task.state()
     # A Node that we closed and then left, or put back, as it was must not stay closed.
-    turned_back = state.closed and state.halt and state.halt.reason in ("busy", "rolled_back")
+    turned_back = state.closed and state.halt and state.halt.reason in ("busy", "rolled_back", "reboot_needed")
     if not state.scope.acts or not state.survey or (state.halt and not turned_back):
         return {}
     if not state.halt:
@@ -71,11 +71,12 @@ def in_cluster(task: Task) -> Result:
 def _validate(task: Task, state: HostState, record: bool) -> None:
     settings = state.settings
     arguments = {
-        "checks": [name for name in state.plan.checks if name in _checks.HOST_CHECKS],
+        "checks": state.plan.checks_on_host,
         "reuse": list(_checks.COSTLY_CHECKS) if _may_reuse(state) else [],
         "record": record,
         "gpu_count": settings["nvidia_node_gpu_count"],
         "driver_root": settings["nvidia_driver_root"],
+        "exporter_address": settings["nvidia_dcgm_exporter_address"],
         "timeout": settings["nvidia_validation_command_timeout"],
     }
     result = task.run_module("gpu_validate", arguments)
@@ -84,8 +85,12 @@ def _validate(task: Task, state: HostState, record: bool) -> None:
     state.checks, state.gpus, state.driver_version = result["checks"], result["gpus"], result["version"]
     state.proven, state.stack = result["proof"]["checks"], result["proof"]["stack"]
     if not state.node:
-        forced = [name for name in state.plan.checks if name in _checks.CLUSTER_CHECKS]
+        forced = _in_cluster(state)
         state.checks |= dict.fromkeys(forced, _checks.skipped("there is no cluster", "Switch this check off."))
+
+
+def _in_cluster(state: HostState) -> list[str]:
+    return [name for name in state.plan.checks if name not in state.plan.checks_on_host]
 
 
 def _may_reuse(state: HostState) -> bool:
@@ -94,8 +99,8 @@ def _may_reuse(state: HostState) -> bool:
 
 
 def _about_now(results: dict[str, _checks.Result]) -> dict[str, _checks.Result]:
-    """A node that would not survive a reboot still works today."""
-    return {name: result for name, result in results.items() if name != "next_boot"}
+    """A node that would not survive a reboot, or that nothing watches, still works today."""
+    return {name: result for name, result in results.items() if name not in ("next_boot", "metrics")}
 
 
 def _host_works(state: HostState) -> bool:
@@ -115,19 +120,20 @@ def _labels(state: HostState, node: Node) -> nodes.Change:
 
 def _target(state: HostState, node: Node) -> Target:
     earlier = node_proof(state, node)["checks"]
-    state.proven = {name: status for name, status in state.proven.items() if name in _checks.HOST_CHECKS} | earlier
+    on_host = (*_checks.HOST_CHECKS, *state.plan.checks_on_host)
+    earlier = {name: status for name, status in earlier.items() if name not in on_host}
+    state.proven = {name: status for name, status in state.proven.items() if name in on_host} | earlier
     results = dict(state.checks)
-    own_roles = [role for role in _names.CLUSTER_ROLES if state.settings.is_on(role)]
+    own_roles = [role for role in _names.CLUSTER_ROLES if state.settings.wants_pods(role)]
     withheld = state.scope.playbook == "site" and not all(map(node.runs, own_roles)) and not _host_works(state)
-    for name in (name for name in state.plan.checks if name in _checks.CLUSTER_CHECKS):
+    for name in _in_cluster(state):
         if blocked := _checks.blocked_by_prerequisite(name, results):
             results[name] = blocked
         elif withheld:
             results[name] = _checks.skipped("our pods stay off the Node until the host checks pass")
         elif name in _checks.COSTLY_CHECKS and name in earlier and _may_reuse(state):
             results[name] = _checks.recalled(earlier[name])
-    gpus, busy = [gpu["uuid"] for gpu in state.gpus], [gpu["uuid"] for gpu in state.gpus if gpu["busy"]]
-    return Target(node, state.plan.checks, own_roles, gpus, busy, state.driver_version, state.templates, results)
+    return Target(node, state.plan.checks, own_roles, state.gpus, state.driver_version, state.templates, results)
 
 
 def _proof_annotation(state: HostState, node: Node) -> nodes.Change:

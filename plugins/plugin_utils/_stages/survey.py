@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from .._cluster.model import Cluster
-from .._names import TOOLKIT
+from .._names import MIG, TOOLKIT
 from .._planning import host as planning
 from .._planning.model import Obstacle
 from .state import HostState
@@ -30,7 +30,11 @@ def _on_host(task: Task, job: Callable[[Task, HostState], None]) -> Result:
 
 def _survey(task: Task, state: HostState) -> None:
     settings = state.settings
-    arguments = {"driver_root": settings["nvidia_driver_root"], "include_runtime_config": settings.is_on(TOOLKIT)}
+    arguments = {
+        "driver_root": settings["nvidia_driver_root"],
+        "include_runtime_config": settings.is_on(TOOLKIT),
+        "include_mig": settings.is_on(MIG) and state.scope.playbook != "validate",
+    }
     state.survey = survey = _call(task, "gpu_facts", arguments)["ansible_facts"]["gpufleet"]
     state.driver_version = survey["driver"]["loaded_version"]
     planning.admit(state.as_host(Cluster()))

@@ -15,5 +15,6 @@ nvidia_node_labels: {}
 nvidia_node_taint: gpufleet.stack/unproven=true:NoSchedule
 nvidia_rollout_max_disruption: reload
 nvidia_rollout_drain_timeout: 600
+nvidia_uninstall_confirm: false
 nvidia_report_dir: gpufleet-reports
 nvidia_render_path: gpufleet-objects.yml

@@ -70,6 +70,10 @@ argument_specs:
         description: Seconds to wait for each of our pods to leave a node before a reload.
         type: int
         default: 600
+      nvidia_uninstall_confirm:
+        description: The playbook C(uninstall) runs only with this.
+        type: bool
+        default: false
       nvidia_report_dir:
         description: Where the report is written, on the controller.
         type: path

@@ -2,6 +2,8 @@
 # Described in meta/argument_specs.yml.
 nvidia_dcgm_enabled: false
 nvidia_dcgm_state: present
+nvidia_dcgm_mode: auto
+nvidia_dcgm_package_version: auto
 nvidia_dcgm_repository: nvcr.io/nvidia/cloud-native
 nvidia_dcgm_image: dcgm
 nvidia_dcgm_version: 4.6.0-1-ubuntu24.04

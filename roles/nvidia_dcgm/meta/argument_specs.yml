@@ -8,15 +8,26 @@ argument_specs:
     options:
       nvidia_dcgm_enabled:
         description: >-
-          Whether standalone DCGM is managed. It needs a cluster. The exporters use it once all of their nodes have
-          it.
+          Whether the standalone engine is managed. In a cluster, the exporters use it once all of their nodes have
+          it. On a host it takes over, or replaces, the DCGM that is there.
         type: bool
         default: false
       nvidia_dcgm_state:
-        description: The state of the component.
+        description: For packages, C(latest) follows the newest version, and asks the repository on every run.
         type: str
-        choices: [present]
+        choices: [present, latest, absent]
         default: present
+      nvidia_dcgm_mode:
+        description: Whether the engine and the exporter are pods or packages. C(auto) means pods with a cluster.
+        type: str
+        choices: [auto, cluster, host]
+        default: auto
+      nvidia_dcgm_package_version:
+        description: >-
+          The exact version on a host, from the driver's repository. C(auto) keeps the installed one; a fresh host
+          gets the newest.
+        type: str
+        default: auto
       nvidia_dcgm_repository:
         description: The registry and path of the image.
         type: str

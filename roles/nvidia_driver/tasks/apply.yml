@@ -23,10 +23,10 @@
   when: _nvidia_steps.finish | length > 0
   changed_when: true
 
-- name: Reboot
-  ansible.builtin.reboot:
-    reboot_timeout: 1800  # GPU servers take long over their self-test
-  when: _nvidia_steps.reboot | length > 0
+- name: Reboot, if nouveau needs that
+  ansible.builtin.import_role:
+    name: gpufleet.stack._common
+    tasks_from: reboot.yml
 
 - name: Load the driver
   gpufleet.stack.driver_module:

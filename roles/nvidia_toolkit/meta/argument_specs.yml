@@ -11,14 +11,21 @@ argument_specs:
         type: bool
         default: true
       nvidia_toolkit_state:
-        description: C(latest) follows the newest version, and asks the repository on every run.
+        description: >-
+          C(latest) follows the newest version, and asks the repository on every run. C(absent) takes out what we put
+          in.
         type: str
-        choices: [present, latest]
+        choices: [present, latest, absent]
         default: present
       nvidia_toolkit_version:
         description: The exact version. C(auto) keeps the installed one; a fresh host gets the newest.
         type: str
         default: auto
+      nvidia_toolkit_default_runtime:
+        description: >-
+          Make C(nvidia) the default runtime. An image can then give itself every GPU, with no request or claim.
+        type: bool
+        default: false
       nvidia_toolkit_repo_url:
         description: NVIDIA's repository or a mirror. C($format) and C($arch) stand for NVIDIA's directory names.
         type: str

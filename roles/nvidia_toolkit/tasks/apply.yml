@@ -1,4 +1,9 @@
 ---
+- name: Take our settings out of the runtimes while the toolkit is still there
+  ansible.builtin.import_tasks: runtimes.yml
+  vars:
+    _nvidia_runtimes: "{{ _nvidia_steps.unconfigure }}"
+
 - name: Install files and packages
   ansible.builtin.import_role:
     name: gpufleet.stack._common
@@ -9,12 +14,7 @@
     name: gpufleet.stack._common
     tasks_from: services.yml
 
-# The loop is over names because Ansible prints loop items, and the content may hold passwords.
-- name: Configure the container runtimes
-  gpufleet.stack.container_runtime:
-    name: "{{ item }}"
-    content: "{{ _nvidia_steps.runtime[_nvidia_index].content }}"
-    replaces: "{{ _nvidia_steps.runtime[_nvidia_index].replaces }}"
-  loop: "{{ _nvidia_steps.runtime | map(attribute='name') }}"
-  loop_control:
-    index_var: _nvidia_index
+- name: Put our settings into the runtimes
+  ansible.builtin.import_tasks: runtimes.yml
+  vars:
+    _nvidia_runtimes: "{{ _nvidia_steps.runtime }}"

@@ -1,0 +1,94 @@
+"""nvidia-smi: -mig, and the mig command."""
+
+import functools
+from pathlib import Path
+
+from lab.node import kernel, machine, mig
+from lab.node.kernel import DriverError
+from lab.node.machine import Gpu, Instance
+
+NOT_FOUND, IN_USE = 6, 19
+TOLERATED_CLIENTS = ("nvidia-persiste", "nv-fabricmanage")
+_opened = functools.cache(kernel.open_devices)
+
+
+def run(arguments: list[str]) -> None:
+    match arguments:
+        case ["-i", address, "-mig", "0" | "1" as mode]:
+            _set_mode(_find(address), mode == "1")
+        case ["mig", "-lgip" | "-lgipp" as option]:
+            _list_profiles(placements=option == "-lgipp")
+        case ["mig", "-i", address, "-cgi", wanted, "-C"]:
+            _create(_find(address), wanted.split(","))
+        case ["mig", "-i", address, "-dci" | "-dgi" as option]:
+            _destroy(_find(address), only_compute=option == "-dci")
+        case _:
+            raise DriverError("ERROR: Option is not recognized. Please run 'nvidia-smi -h'.", 2)
+
+
+def jobs(device: Gpu) -> set[int]:
+    """A process with a CUDA context has both its devices and the UVM device open."""
+    return {
+        pid for pid, opened in _opened().items() if {f"/dev/{device.device_nodes[-1]}", "/dev/nvidia-uvm"} <= opened
+    }
+
+
+def _find(address: str) -> Gpu:
+    for gpu in machine.visible_gpus():
+        if address.lower() in (gpu.address, str(gpu.minor)):
+            return gpu
+    raise DriverError("No devices were found", NOT_FOUND)
+
+
+def _set_mode(gpu: Gpu, on: bool) -> None:
+    if not gpu.model.has_mig:
+        raise DriverError("Unable to enable MIG Mode: Not Supported", 3)
+    if jobs(gpu) or (mig.instances(gpu) and not on):
+        raise DriverError("Unable to change MIG Mode: In use by another client", IN_USE)
+    mig.set_flag(gpu, "pending", on)
+    clients = {Path(f"/proc/{pid}/comm").read_text().strip() for pid in kernel.holders("/dev/nvidia")}
+    held = clients - set(TOLERATED_CLIENTS) or machine.fault("no-reset") == gpu.minor
+    if gpu.model.architecture == "Ampere" and held and mig.is_enabled(gpu) != on:
+        print(f"Warning: MIG mode is in pending state for GPU {gpu.address}:In use by another client")
+        return
+    mig.reset(gpu)
+    mig.publish()
+
+
+def _list_profiles(placements: bool) -> None:
+    gpus = list(filter(mig.is_enabled, machine.visible_gpus()))
+    if not gpus:
+        raise DriverError("No MIG-enabled devices found.", NOT_FOUND)
+    for gpu in gpus:
+        for name, profile in mig.PROFILES.items():
+            word = "Placements" if len(profile.starts) > 1 else "Placement "
+            starts = ",".join(map(str, profile.starts))
+            if placements:
+                print(f"GPU {gpu.minor:2} Profile ID {profile.id:2} {word}: {{{starts}}}:{profile.size}")
+            else:
+                print(f"| {gpu.minor:3}  MIG {name:12} {profile.id:3}     {profile.most}/{profile.most}    9.75  No |")
+
+
+def _create(gpu: Gpu, wanted: list[str]) -> None:
+    if not mig.is_enabled(gpu):
+        raise DriverError("No MIG-enabled devices found.", NOT_FOUND)
+    for name, _, at in (word.partition(":") for word in wanted):
+        if name not in mig.PROFILES:
+            raise DriverError("Failed to create GPU instances: Invalid Argument", 2)
+        existing = mig.instances(gpu)
+        start = mig.place(existing, name, int(at) if at else None)
+        if start is None:
+            raise DriverError("Failed to create GPU instances: Insufficient Resources", 7)
+        instance = Instance(start + 1, name, start, machine.uuid(f"{gpu.uuid}/{name}/{start}", "MIG"), usable=True)
+        kernel.create_device(gpu._replace(instance=instance).device_nodes[-1])
+        mig.store(gpu, [*existing, instance])
+
+
+def _destroy(gpu: Gpu, only_compute: bool) -> None:
+    existing = mig.instances(gpu)
+    usable = [each for each in existing if each.usable]
+    if not (usable if only_compute else existing):
+        raise DriverError("No instances found: Not Found", NOT_FOUND)
+    if jobs(gpu) or (usable and not only_compute):
+        raise DriverError("Failed to destroy instances: In use by another client", IN_USE)
+    mig.store(gpu, [each._replace(usable=False) for each in existing if only_compute])

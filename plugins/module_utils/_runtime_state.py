@@ -1,0 +1,132 @@
+"""What a container runtime can do and what it has loaded, by its own account."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any, NamedTuple, TypedDict
+
+from . import _cri, _http
+from ._versions import numbers
+
+HANDLER = "nvidia"
+
+
+class Support(NamedTuple):
+    """The first versions that read CDI at all, that read the 0.7.0 specs of toolkit 1.19, and that have it on."""
+
+    cdi: str
+    new_specs: str
+    on_by_default: str
+
+
+SUPPORT = {
+    "crio": Support("1.27", "1.30", "1.27"),
+    "docker": Support("25.0", "26.1", "28.2"),
+    "podman": Support("4.1", "5.1", "4.1"),
+}
+# All other runtimes are containerd, or embed it and report its version.
+CONTAINERD = Support("1.7", "1.7.16", "2.0")
+
+
+class Loaded(TypedDict):
+    cdi: bool
+    handlers: list[str]
+    default: str
+    # The handlers that leave cgroups to systemd.
+    systemd_cgroup: list[str]
+
+
+class Runtime(TypedDict):
+    name: str
+    version: str
+    unit: str
+    program: str
+    socket: str
+    # The file that holds our settings, unless one that it imports does.
+    config_path: str
+    config: str | None
+    # Other files that shape its configuration, in the order in which it reads them.
+    related_files: dict[str, str]
+    handler_is_a_flag: bool
+    restart_keeps_containers: bool
+    # How many a restart would stop, where that is known.
+    containers_at_risk: int
+    serves_kubelet: bool
+    # False for a containerd that only Docker uses, or that stands beside the kubelet's runtime.
+    in_use: bool
+    # None: it does not answer, as containerd with its CRI plugin off.
+    loaded: Loaded | None
+
+
+def title(runtime: Runtime) -> str:
+    embedded = "'s containerd" * (runtime["name"] in ("k3s", "rke2", "microk8s"))
+    name = f"the runtime at {runtime['socket']}" if runtime["name"] == "other" else runtime["name"] + embedded
+    return f"{name} {runtime['version']}".strip()
+
+
+def files_of(runtime: Runtime) -> dict[str, str | None]:
+    return {runtime["config_path"]: runtime["config"], **runtime["related_files"]}
+
+
+def support(runtime: Runtime) -> Support:
+    return SUPPORT.get(runtime["name"], CONTAINERD)
+
+
+def is_at_least(runtime: Runtime, version: str) -> bool:
+    return numbers(runtime["version"]) >= numbers(version)
+
+
+def can_turn_cdi_on(runtime: Runtime) -> bool:
+    """k3s and RKE2 generate the table that holds the switch, and offer no way to set it."""
+    generated = runtime["name"] in ("k3s", "rke2", "other")
+    return is_at_least(runtime, support(runtime).on_by_default if generated else support(runtime).cdi)
+
+
+def lacks(runtime: Runtime, as_default: bool = False) -> list[str]:
+    """What a runtime has not loaded, of what the toolkit role sets."""
+    state = runtime["loaded"]
+    if state is None:
+        return ["does not answer on its socket"]
+    if runtime["name"] in ("podman", "other"):
+        return []
+    has_handler, cgroups = HANDLER in state["handlers"], state["systemd_cgroup"]
+    faults = {
+        "has CDI off": can_turn_cdi_on(runtime) and not state["cdi"],
+        f"has no `{HANDLER}` runtime": not has_handler,
+        f"has another SystemdCgroup for `{HANDLER}` than for runc": has_handler
+        and "runc" in state["handlers"]
+        and ("runc" in cgroups) != (HANDLER in cgroups),
+        f"does not have `{HANDLER}` as its default runtime": as_default and state["default"] != HANDLER,
+    }
+    return [fault for fault, present in faults.items() if present]
+
+
+def ask(runtime: Runtime) -> Loaded | None:
+    if runtime["name"] == "docker":
+        info = docker_info(runtime["socket"])
+        if not info:
+            return None
+        return _loaded(bool(info.get("CDISpecDirs")), list(info["Runtimes"]), info["DefaultRuntime"])
+    if runtime["name"] == "crio":
+        text = _http.get(runtime["socket"], "/config") or ""
+        default = re.search(r'^\s*default_runtime = "(.*)"', text, re.M)
+        handlers = re.findall(r'^\s*\[crio\.runtime\.runtimes\."?([\w-]+)"?\]', text, re.M)
+        return _loaded(can_turn_cdi_on(runtime), handlers, default[1]) if default else None
+    if runtime["name"] == "podman":
+        return _loaded(can_turn_cdi_on(runtime), [], "")  # it has no daemon, and reads CDI specs as they are
+    config = _cri.live_config(runtime["socket"])
+    if not config or "containerd" not in config:
+        return None
+    runtimes = config["containerd"]["runtimes"]
+    state = _loaded(bool(config.get("enableCDI")), list(runtimes), config["containerd"]["defaultRuntimeName"])
+    state["systemd_cgroup"] = [name for name in runtimes if (runtimes[name].get("options") or {}).get("SystemdCgroup")]
+    return state
+
+
+def docker_info(socket: str) -> dict[str, Any]:
+    return dict(json.loads(_http.get(socket, "/info") or "{}"))
+
+
+def _loaded(cdi: bool, handlers: list[str], default: str) -> Loaded:
+    return {"cdi": cdi, "handlers": sorted(handlers), "default": default, "systemd_cgroup": []}

@@ -1,0 +1,87 @@
+"""Plans the one CDI spec: the unit that makes it, when that runs, and other specs for the same GPUs."""
+
+from ...module_utils import _cdi, _runtime_state
+from ...module_utils._driver import CDI_REFRESH
+from ...module_utils._versions import numbers
+from .._names import TOOLKIT
+from . import changes, runtimes
+from .changes import HEADER, Files
+from .model import Host, Plan, Step
+
+WATCH = "nvidia-cdi-refresh.path"
+FIRST_WITH_UNITS, FIRST_WITH_NEW_SPECS = "1.18", "1.19"
+
+# nvidia-ctk leaves out device nodes that do not exist yet, and a container without /dev/nvidia-uvm has no CUDA.
+# The vendor's own condition looks for nvidia.ko, which Debian's packages call otherwise.
+DROP_IN = """\
+[Service]
+ExecCondition=
+ExecStartPre=/usr/bin/nvidia-ctk system create-device-nodes --control-devices --load-kernel-modules
+ExecStartPre=-/usr/bin/nvidia-ctk system create-dev-char-symlinks --create-all
+ExecStart=
+ExecStart=/usr/bin/nvidia-ctk cdi generate --output={spec}{options}
+"""
+UNIT_FOR_OLD_TOOLKITS = """\
+[Unit]
+Description=Generate the CDI spec for NVIDIA GPUs
+ConditionPathExists=/usr/bin/nvidia-smi
+
+[Service]
+Type=oneshot
+
+[Install]
+WantedBy=multi-user.target
+"""
+
+
+def plan(host: Host, result: Plan, version: str, earlier: list[Step]) -> list[Step]:
+    has_units = numbers(version) >= numbers(FIRST_WITH_UNITS)
+    drop_in = DROP_IN.format(spec=_cdi.SPEC, options=_options(host, version))
+    wanted = own_files(host) | {changes.drop_in_path(CDI_REFRESH): HEADER + drop_in}
+    if not has_units:
+        wanted[changes.unit_path(CDI_REFRESH)] = HEADER + UNIT_FOR_OLD_TOOLKITS
+    steps = changes.files(host, TOOLKIT, wanted) + _renames(host, "file", set_aside=True)
+    so_far = earlier + steps
+    changed = changes.touches(steps, changes.drop_in_path(CDI_REFRESH)) or any(s.action == "packages" for s in earlier)
+    stale = changed or host.survey["cdi_problems"] or result.has(host.scope, "load")
+    steps += changes.service(
+        host, TOOLKIT, CDI_REFRESH, "restarted" if result.driver_version and stale else None, so_far
+    )
+    if has_units:
+        steps += changes.service(host, TOOLKIT, WATCH, None if host.settings.bakes_image else "started", so_far)
+    return steps + [delete_spec()] * (host.settings.removes_driver and result.has(host.scope, "unload"))
+
+
+def plan_removal(host: Host) -> list[Step]:
+    steps = changes.disabled_services(host, TOOLKIT, (WATCH, CDI_REFRESH))
+    return [*steps, delete_spec(), *_renames(host, "cleanup", set_aside=False)]
+
+
+def own_files(host: Host) -> Files:
+    """All that we may have written, as files to delete."""
+    paths = (changes.drop_in_path(CDI_REFRESH), changes.unit_path(CDI_REFRESH))
+    return dict.fromkeys(path for path in paths if host.survey["files"].get(path, "").startswith(HEADER))
+
+
+def delete_spec() -> Step:
+    return Step(TOOLKIT, "cleanup", f"delete {_cdi.SPEC}", arguments={"path": _cdi.SPEC, "content": None})
+
+
+def _options(host: Host, version: str) -> str:
+    readers = (runtime for runtime in runtimes.in_use(host) if _runtime_state.can_turn_cdi_on(runtime))
+    old_reader = any(not _runtime_state.is_at_least(each, _runtime_state.support(each).new_specs) for each in readers)
+    new_specs = numbers(version) >= numbers(FIRST_WITH_NEW_SPECS)
+    return " --feature-flag no-additional-gids-for-device-nodes" * (old_reader and new_specs)
+
+
+def _renames(host: Host, action: str, *, set_aside: bool) -> list[Step]:
+    """Nothing keeps another spec current, and a runtime would go on offering its devices."""
+    steps = []
+    for path, text in host.survey["files"].items():
+        if path.startswith(_cdi.DIRECTORIES) and path.endswith(_cdi.SET_ASIDE) != set_aside:
+            target = path + _cdi.SET_ASIDE if set_aside else path.removesuffix(_cdi.SET_ASIDE)
+            steps += [
+                Step(TOOLKIT, action, f"move {path} to {target}", arguments={"path": target, "content": text}),
+                Step(TOOLKIT, action, f"delete {path}", arguments={"path": path, "content": None}),
+            ]
+    return steps

@@ -1,0 +1,114 @@
+"""Plans MIG: the layout now, and the unit that brings it back at each boot."""
+
+import re
+
+from ...module_utils import _mig, _mig_layouts
+from ...module_utils._driver import CDI_REFRESH, MIG_AT_BOOT, MONITORS
+from ...module_utils._mig_layouts import Counts, LayoutError
+from .._names import MIG
+from . import changes, driver_setup, hardware
+from .model import Disruption, Host, Obstacle, Plan, Step
+
+UNIT_PATH = changes.unit_path(MIG_AT_BOOT)
+# All that finds GPUs only when it starts.
+CONSUMERS = (
+    *(CDI_REFRESH, *MONITORS, "kubelet.service", "k3s.service", "k3s-agent.service", "rke2-server.service"),
+    *("rke2-agent.service", "snap.microk8s.daemon-kubelite.service", "docker.service", "slurmd.service"),
+)
+UNIT = f"""\
+[Unit]
+Description=Create the MIG instances, which outlive neither a boot nor a reload of the driver
+After=systemd-modules-load.service nvidia-persistenced.service nvidia-fabricmanager.service
+Before={" ".join(CONSUMERS)}
+
+[Install]
+WantedBy=multi-user.target
+
+[Service]
+Type=oneshot
+TimeoutStartSec=900
+# A GPU that fails does not hold up the others.
+"""
+
+
+def plan(host: Host, result: Plan) -> None:
+    gpus = _gpus(host)
+    # A GPU that no entry names is left alone, unless it was we who split it.
+    ours = set(re.findall(r"-i (\S+) -mig 1", host.survey["files"].get(UNIT_PATH, "")))
+    layout: dict[int, Counts] = {number: {} for number, gpu in enumerate(gpus) if gpu["address"] in ours}
+    try:
+        layout |= _wanted(host, len(gpus))
+        instances = {number: _mig.arrangement(number, gpus[number], counts) for number, counts in layout.items()}
+    except LayoutError as error:
+        raise Obstacle("bad_mig_layout", str(error), "Change nvidia_mig_layout for this host.") from None
+    if not result.driver_version and host.settings.wants(MIG):
+        result.set_aside[MIG] = Obstacle("no_driver", "MIG needs a loaded driver", "Run the nvidia_driver role first.")
+        return
+    unit = _unit(host, {gpus[number]["address"]: names for number, names in instances.items() if names})
+    if unit:
+        at_boot = changes.files(host, MIG, {UNIT_PATH: unit})
+        at_boot += changes.service(host, MIG, MIG_AT_BOOT, None, at_boot)
+    else:
+        at_boot = changes.disabled_services(host, MIG, [MIG_AT_BOOT]) + changes.files(
+            host, MIG, {UNIT_PATH: None}, "cleanup"
+        )
+    differing = {number: counts for number, counts in layout.items() if not _mig.matches(gpus[number], counts)}
+    result.steps += _change(host, gpus, differing, at_boot) if differing and result.driver_version else at_boot
+
+
+def _wanted(host: Host, gpu_count: int) -> dict[int, Counts]:
+    try:
+        return _mig_layouts.by_gpu(host.settings["nvidia_mig_layout"], gpu_count) if host.settings.wants(MIG) else {}
+    except LayoutError as error:
+        raise LayoutError(f"nvidia_mig_layout {error}") from None
+
+
+def _gpus(host: Host) -> list[_mig.GpuState]:
+    """As the driver describes them or, until it is there and works, as their PCI IDs suggest."""
+    state, driver = host.survey["mig"], host.survey["driver"]
+    if isinstance(state, list):
+        return state
+    if state and driver["loaded_version"] == driver["library_version"]:
+        raise Obstacle("mig_unreadable", f"the MIG state cannot be read: {state}", "Run validate, and repair the host.")
+    return [
+        {
+            "address": gpu["address"],
+            "capable": not hardware.lacks_mig(gpu["device_id"]),
+            "enabled": False,
+            "pending": False,
+            "instances": {},
+            "uuids": [],
+            "profiles": _mig_layouts.KNOWN_PROFILES.get(gpu["device_id"], {}),
+        }
+        for gpu in host.survey["gpus"]
+    ]
+
+
+def _change(host: Host, gpus: list[_mig.GpuState], layout: dict[int, Counts], at_boot: list[Step]) -> list[Step]:
+    numbers_by_layout: dict[str, list[str]] = {}
+    for number, counts in layout.items():
+        numbers_by_layout.setdefault(_mig_layouts.describe(counts), []).append(str(number))
+    summary = "; ".join(f"give GPU {', '.join(numbers)} {what}" for what, numbers in numbers_by_layout.items())
+    arguments = {
+        "layout": [{"gpus": [number], "profiles": counts} for number, counts in layout.items()],
+        "services": driver_setup.own_units(host),
+        "driver_root": host.settings["nvidia_driver_root"],
+    }
+    cost = Disruption.RELOAD if host.survey["driver"]["loaded_version"] else Disruption.NONE
+    if any(gpus[number]["enabled"] != gpus[number]["pending"] == bool(counts) for number, counts in layout.items()):
+        reboot = Step(MIG, "reboot", "reboot, because the MIG mode is pending", Disruption.REBOOT)
+        return [*at_boot, reboot, Step(MIG, "mig_after_reboot", summary, cost, arguments)]
+    # The unit comes second: until then it says which GPUs we have split, and holds a layout that is known to work.
+    return [Step(MIG, "mig", summary, cost, arguments), *at_boot]
+
+
+def _unit(host: Host, instances: dict[str, list[str]]) -> str | None:
+    root = host.settings["nvidia_driver_root"].rstrip("/")
+    program = f'"{root}/bin/nvidia-smi"'.replace("%", "%%") if root else "nvidia-smi"
+    commands = [
+        arguments
+        for address, names in instances.items()
+        for arguments in (_mig.mode_arguments(address, enabled=True), _mig.create_arguments(address, names))
+    ]
+    lines = "".join(f"ExecStart=-{program} {' '.join(arguments)}\n" for arguments in commands)
+    return changes.HEADER + UNIT + lines if lines else None

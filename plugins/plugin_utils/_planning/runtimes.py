@@ -1,0 +1,124 @@
+"""Plans each container runtime that is in use: its files, how it comes to read them, and what that disturbs."""
+
+import re
+
+from ...module_utils import _runtime_state
+from ...module_utils._files import checksum
+from ...module_utils._runtime_state import HANDLER, Loaded, Runtime, files_of, title
+from .._names import TOOLKIT
+from . import changes, containerd, docker, runtime_drop_ins
+from .changes import Files
+from .model import Disruption, Host, Obstacle, Plan, Step
+
+NAMES_OUR_DEFAULT = re.compile(rf"""^[^#\n]*default[-_]runtime\w*"?\s*[=:]\s*["']?{HANDLER}\b""", re.M)
+
+
+def in_use(host: Host) -> list[Runtime]:
+    return [runtime for runtime in host.survey["runtimes"] if runtime["in_use"]]
+
+
+def of_kubelet(host: Host) -> list[Runtime]:
+    """While the kubelet is down, those that it could use."""
+    candidates = [runtime for runtime in in_use(host) if runtime["name"] not in ("docker", "podman")]
+    return [runtime for runtime in candidates if runtime["serves_kubelet"]] or candidates
+
+
+def configure(host: Host, result: Plan) -> list[Step]:
+    steps, as_default = [], host.settings["nvidia_toolkit_default_runtime"]
+    for runtime in in_use(host):
+        loaded = runtime["loaded"]
+        if not loaded or runtime["name"] == "other":
+            cause = "is not one that we configure" if loaded else "does not answer on its socket"
+            result.notes.append(f"{title(runtime)} {cause}, so it is left alone")
+            continue
+        cdi = loaded["cdi"] or _runtime_state.can_turn_cdi_on(runtime)
+        if not cdi:
+            result.notes.append(f"{title(runtime)} cannot use CDI; upgrade it")
+        if runtime["name"] == "podman":
+            continue
+        files, record = _configured(host, runtime, as_default)
+        steps += changes.files(host, TOOLKIT, record)
+        gives_up_default = loaded["default"] == HANDLER and files and not _names_our_default(runtime, files)
+        if _runtime_state.lacks(runtime, as_default) or gives_up_default:
+            # Docker takes new runtimes on a signal, but neither CDI nor the loss of a setting.
+            reloads = runtime["name"] == "docker" and cdi == loaded["cdi"] and not gives_up_default
+            activate = "reload" if reloads else "restart"
+        elif files:
+            activate = "none"  # another tool has undone our edit, and the runtime has not read that yet
+        else:
+            continue
+        arguments = {"state": "present", "default_runtime": as_default, "activate": activate}
+        steps.append(_step(runtime, "runtime", f"set up the nvidia runtime{' and CDI' * cdi}", files, arguments))
+        _expect(host, result, runtime, {**loaded, "cdi": cdi, "handlers": [*loaded["handlers"], HANDLER]})
+    return steps
+
+
+def unconfigure(host: Host, result: Plan) -> list[Step]:
+    steps = []
+    for runtime in host.survey["runtimes"]:
+        files, loaded = _unconfigured(host, runtime), runtime["loaded"]
+        if loaded and loaded["default"] == HANDLER and (not files or _names_our_default(runtime, files)):
+            message = (
+                f"someone else made nvidia the default of {title(runtime)}, so no container would start without it"
+            )
+            raise Obstacle("runtime_config_invalid", message, "Set another default runtime, and restart it.")
+        if files:
+            arguments = {"state": "absent", "default_runtime": False, "activate": "restart" if loaded else "none"}
+            steps.append(_step(runtime, "unconfigure", "take our settings out", files, arguments))
+        if loaded:
+            # As good as gone, where it is someone else's: its program is.
+            handlers = [name for name in loaded["handlers"] if name != HANDLER]
+            cdi_was_ours = runtime["name"] == "containerd" and not containerd.has_cdi(runtime, files)
+            _expect(host, result, runtime, {**loaded, "handlers": handlers, "cdi": loaded["cdi"] and not cdi_was_ours})
+    return steps
+
+
+def _configured(host: Host, runtime: Runtime, as_default: bool) -> tuple[Files, Files]:
+    """The runtime's files that must change, and our own record."""
+    if runtime["name"] in ("containerd", "microk8s"):
+        if path := containerd.disables_cri(runtime):
+            message = f"{path} disables the CRI plugin, so a restart of containerd would take the node out"
+            raise Obstacle("runtime_config_invalid", message, 'Take "cri" out of disabled_plugins.')
+        return containerd.configure(runtime, as_default), {}
+    record: Files = {}
+    if runtime["name"] == "docker":
+        text, record[docker.RECORD] = docker.configure(runtime, host.survey["files"].get(docker.RECORD), as_default)
+    else:
+        write = runtime_drop_ins.for_crio if runtime["name"] == "crio" else runtime_drop_ins.for_rancher
+        text = write(runtime, as_default)
+    return _main_file(runtime, text), record
+
+
+def _unconfigured(host: Host, runtime: Runtime) -> Files:
+    if runtime["name"] in ("containerd", "microk8s"):
+        return containerd.unconfigure(runtime)
+    if runtime["name"] == "docker":
+        return _main_file(runtime, docker.unconfigure(runtime, host.survey["files"].get(docker.RECORD)))
+    return _main_file(runtime, None)
+
+
+def _main_file(runtime: Runtime, text: str | None) -> Files:
+    return {runtime["config_path"]: text} if text != runtime["config"] else {}
+
+
+def _names_our_default(runtime: Runtime, changed: Files) -> bool:
+    return any(NAMES_OUR_DEFAULT.search(text or "") for text in (files_of(runtime) | changed).values())
+
+
+def _expect(host: Host, result: Plan, runtime: Runtime, loaded: Loaded) -> None:
+    if TOOLKIT in host.scope.selected:
+        result.runtimes[runtime["name"]] = loaded
+
+
+def _step(runtime: Runtime, action: str, what: str, files: Files, arguments: dict[str, object]) -> Step:
+    name, before, activate = runtime["name"], files_of(runtime), arguments["activate"]
+    summary = f"{what} in {', '.join(files) or name}" + (f", and {activate} {name}" if activate != "none" else "")
+    disruption = Disruption.RESTART if activate == "restart" else Disruption.NONE
+    if activate == "restart" and not runtime["restart_keeps_containers"]:
+        disruption = Disruption.REBOOT
+        summary += ", which stops containers" + " (Docker's live-restore is off)" * bool(runtime["containers_at_risk"])
+    listed = [{"path": path, "content": text, "replaces": checksum(before[path] or "")} for path, text in files.items()]
+    diffs = (changes.edit_diff(path, before[path] or "", text or "") for path, text in files.items())
+    return Step(
+        TOOLKIT, action, summary, disruption, {"name": name, "files": listed, **arguments}, {"diff": "\n".join(diffs)}
+    )

@@ -1,0 +1,7 @@
+---
+- name: Set the MIG layout
+  gpufleet.stack.mig_layout:
+    layout: "{{ _nvidia_layouts[0].layout }}"
+    services: "{{ _nvidia_layouts[0].services }}"
+    driver_root: "{{ _nvidia_layouts[0].driver_root }}"
+  when: _nvidia_layouts | length > 0

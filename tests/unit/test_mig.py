@@ -1,0 +1,104 @@
+import itertools
+
+import pytest
+
+from ansible_collections.gpufleet.stack.plugins.module_utils import _mig, _mig_layouts
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._settings.settings import resolve
+from lab.node import mig as stand_in
+from lab.node.machine import Instance
+from tests.builders import H100, converged, labelled_cluster, plan, settings, survey
+
+PROFILES = _mig_layouts.KNOWN_PROFILES[H100]
+ON = {"nvidia_mig_enabled": True}
+
+
+def gpu(number=0, pending=None, **instances):
+    state = {"address": f"0000:{number:02x}:00.0", "capable": True, "uuids": [], "profiles": PROFILES}
+    counts = {name[1:].replace("_", "."): count for name, count in instances.items()}
+    return state | {
+        "instances": counts,
+        "enabled": bool(counts),
+        "pending": bool(counts) if pending is None else pending,
+    }
+
+
+def mig_steps(facts, **variables):
+    return [step for step in plan(facts, labelled_cluster(), **ON, **variables).steps if step.role == "nvidia_mig"]
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        [{"gpus": [0, 1], "profiles": {"1g.10gb": 7}}],
+        [{"gpus": "0-1", "profiles": {"MIG 1g.10GB": "7", "2g.20gb": 0}}],
+        '{"gpus": "0, 1", "profiles": {"1g.10gb": 7}}',
+    ],
+)
+def test_a_layout_as_people_type_it(typed):
+    assert settings(nvidia_mig_layout=typed)["nvidia_mig_layout"] == [{"gpus": [0, 1], "profiles": {"1g.10gb": 7}}]
+
+
+@pytest.mark.parametrize(
+    ("typed", "words"),
+    [
+        ("all-1g.10gb", "must be a mapping"),
+        ({"1g10gb": 7}, "no profile such as"),
+        ({"1g.10gb": "seven"}, "number of instances"),
+        ([{"gpu": 0, "profiles": {}}], "'gpu'"),
+        ([{"gpus": 0, "profiles": {}}, {"gpus": [0], "profiles": {}}], "two entries"),
+        ([{"gpus": "3-1", "profiles": {}}], "must give gpus"),
+    ],
+)
+def test_a_bad_layout_is_refused(typed, words):
+    (fault,) = resolve(["nvidia_mig_layout"], lambda _: typed)[1]
+    assert words in fault
+
+
+def test_every_accepted_layout_can_be_created_in_its_order_with_the_largest_first():
+    accepted = 0
+    for numbers in itertools.product(*(range(profile["most"] + 1) for profile in PROFILES.values())):
+        try:
+            words = _mig_layouts.arrange({name: n for name, n in zip(PROFILES, numbers, strict=True) if n}, PROFILES)
+        except _mig_layouts.LayoutError:
+            continue
+        made = []
+        for name, _, start in (word.partition(":") for word in words):
+            assert stand_in.place(made, name, int(start)) == int(start)
+            made.append(Instance(0, name, int(start), "", True))
+        assert [word[0] for word in words] == sorted((word[0] for word in words), reverse=True)
+        accepted += 1
+    assert accepted > 50
+    assert len(_mig_layouts.arrange({"3g.40gb": 1, "2g.20gb": 2}, PROFILES)) == 3
+
+
+def test_the_profiles_that_nvidia_smi_lists():
+    table = "|   0  MIG 1g.6gb        14     3/4        5.81       No     14     1     0   |\n"
+    assert _mig.parse_profiles(table, "GPU  0 Profile ID 14 Placements: {0,1,2,3}:1\n") == {
+        0: {"1g.6gb": {"starts": [0, 1, 2, 3], "size": 1, "most": 4}}
+    }
+
+
+def test_a_fresh_host_is_checked_before_it_has_a_driver():
+    (obstacle,) = plan(survey(), nvidia_mig_layout={"1g.5gb": 7}, **ON).obstacles
+    assert obstacle.message.startswith("GPU 0 has no profile 1g.5gb; it has 1g.10gb (up to 7)")
+
+
+def test_only_gpus_that_differ_change_and_one_in_no_entry_is_left_alone():
+    facts = converged(survey(gpus=[H100] * 3)) | {"mig": [gpu(0, _1g_10gb=7), gpu(1), gpu(2, _7g_80gb=1)]}
+    step = mig_steps(facts, nvidia_mig_layout=[{"gpus": [0, 1], "profiles": {"1g.10gb": 7}}])[0]
+    assert (step.summary, str(step.disruption)) == ("give GPU 1 7 x 1g.10gb", "reload")
+
+
+def test_absent_makes_whole_only_what_we_split():
+    facts = converged(survey(gpus=[H100] * 2), nvidia_mig_layout=[{"gpus": 0, "profiles": {"7g.80gb": 1}}], **ON)
+    facts["mig"] = [gpu(0, _7g_80gb=1), gpu(1, _7g_80gb=1)]
+    steps = mig_steps(facts, nvidia_mig_state="absent")
+    assert [step.action for step in steps] == ["mig", "disable", "cleanup"]
+    assert steps[0].summary == "give GPU 0 no MIG"
+
+
+def test_a_pending_mode_is_a_reboot():
+    result = plan(
+        converged() | {"mig": [gpu(pending=True)]}, labelled_cluster(), nvidia_mig_layout={"7g.80gb": 1}, **ON
+    )
+    assert result.obstacles[0].fix == "Set nvidia_rollout_max_disruption: reboot."
