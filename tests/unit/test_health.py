@@ -1,3 +1,6 @@
+import copy
+from xml.etree import ElementTree
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,29 +10,124 @@ from ansible_collections.gpufleet.stack.plugins.module_utils._process import Hos
 
 HEALTHY = """<nvidia_smi_log><gpu id="00000000:9B:00.0">
 <gpu_recovery_action>None</gpu_recovery_action>
+<gpu_reset_status><reset_required>No</reset_required></gpu_reset_status>
+<pci><pci_gpu_link_info><link_widths>
+<max_link_width>16x</max_link_width><current_link_width>16x</current_link_width>
+</link_widths></pci_gpu_link_info></pci>
 <clocks_event_reasons>
 <clocks_event_reason_hw_slowdown>Not Active</clocks_event_reason_hw_slowdown>
+<clocks_event_reason_hw_thermal_slowdown>Not Active</clocks_event_reason_hw_thermal_slowdown>
+<clocks_event_reason_hw_power_brake_slowdown>Not Active</clocks_event_reason_hw_power_brake_slowdown>
 <clocks_event_reason_sw_thermal_slowdown>Not Active</clocks_event_reason_sw_thermal_slowdown>
 </clocks_event_reasons>
-<ecc_errors><volatile><dram_uncorrectable>0</dram_uncorrectable></volatile></ecc_errors>
+<ecc_errors>
+<volatile><sram_uncorrectable>0</sram_uncorrectable><dram_uncorrectable>0</dram_uncorrectable></volatile>
+<aggregate><sram_threshold_exceeded>No</sram_threshold_exceeded></aggregate>
+<tpc_repair_pending>No</tpc_repair_pending><unrepairable_memory>No</unrepairable_memory>
+</ecc_errors>
+<retired_pages><pending_retirement>N/A</pending_retirement></retired_pages>
 <remapped_rows><remapped_row_pending>No</remapped_row_pending><remapped_row_failure>No</remapped_row_failure>
 </remapped_rows></gpu></nvidia_smi_log>"""
+QUIET_LOG = "[    0.000000] Linux version 6.1.0\n"
+MODELS = ("a100", "b200", "gb200", "t4")
+SECTIONS = (
+    "ecc_errors",
+    "ecc_errors/volatile",
+    "ecc_errors/aggregate",
+    "remapped_rows",
+    "retired_pages",
+    "clocks_event_reasons",
+)
 
 
-def verdict(xml, kernel_log=""):
+def verdict(xml, kernel_log=QUIET_LOG):
     return _health.check(_smi.parse(xml), kernel_log)
 
 
-@pytest.mark.parametrize(("model", "count"), [("a100", 1), ("b200", 8), ("gb200", 4), ("t4", 1)])
-def test_recordings_of_healthy_gpus_pass(captures, model, count):
+def xid(text, bus="9b"):
+    return f"[   60.000000] NVRM: Xid (PCI:0000:{bus}:00): {text}\n"
+
+
+def recovery(action, bus="9b"):
+    return xid(f"154, GPU recovery action changed from 0x0 (None) to {action}", bus)
+
+
+def first_gpu(captures, model):
+    """With a link of full width, so that nothing but the damage can keep it from passing."""
+    gpu = ElementTree.parse(captures / f"qx-{model}.xml").find("gpu")
+    gpu.find(".//current_link_width").text = "16x"
+    assert _health.check([_smi.Gpu(0, gpu)], QUIET_LOG)["status"] == "pass"
+    return gpu
+
+
+def damaged(gpu, path, text):
+    """The verdict once the element holds only this text or, with None, is cut out."""
+    gpu = copy.deepcopy(gpu)
+    element = gpu.find(path)
+    element.clear()
+    element.text = text
+    if text is None:
+        gpu.find(f"{path}/..").remove(element)
+    return _health.check([_smi.Gpu(0, gpu)], QUIET_LOG)
+
+
+@pytest.mark.parametrize(
+    ("model", "status", "message"),
+    [
+        ("a100", "pass", "no fault on 1 GPU(s)"),
+        ("b200", "pass", "no fault on 8 GPU(s)"),
+        ("gb200", "pass", "no fault on 4 GPU(s)"),
+        ("t4", "warn", "GPU 0: the PCIe link is narrow (8x of 16x)"),
+    ],
+)
+def test_recordings_of_healthy_gpus_do_not_fail(captures, model, status, message):
     text = (captures / f"qx-{model}.xml").read_text()
-    assert verdict(text) == {"status": "pass", "message": f"no fault on {count} GPU(s)", "fix": ""}
+    result = verdict(text)
+    assert (result["status"], result["message"]) == (status, message)
+    assert ("T4s show 8x of 16x" in result["fix"]) == (status == "warn")
     assert _fabric.check_registration(_smi.parse(text))["status"] == "pass"
     assert verdict(text.replace("<dram_uncorrectable>0", "<dram_uncorrectable>2", 1))["status"] == "fail"
 
 
 def test_a_recorded_fatal_xid_fails_and_names_the_gpu(captures):
-    assert verdict(HEALTHY, (captures / "dmesg-xid-119.log").read_text())["message"] == "GPU 0: Xid 119 since this boot"
+    result = verdict(HEALTHY, (captures / "dmesg-xid-119.log").read_text())
+    assert (result["status"], result["message"]) == ("fail", "GPU 0: Xid 119 since this boot")
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_section_that_is_cut_out_or_emptied_fails_and_one_that_is_unsupported_passes(captures, model):
+    gpu = first_gpu(captures, model)
+    for section in SECTIONS:
+        for text in (None, "", "Unknown Error"):
+            result = damaged(gpu, section, text)
+            assert result["status"] == "fail", (section, text)
+            assert f"GPU 0: nvidia-smi gives no {section}" in result["message"]
+        assert damaged(gpu, section, "N/A")["status"] == "pass", section
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_single_reading_that_is_cut_out_or_emptied_does_not_pass(captures, model):
+    gpu = first_gpu(captures, model)
+    paths = [path for reading in _health.READINGS for path in reading.paths] + list(_health.LINK_WIDTHS)
+    present = [path for path in paths if gpu.findtext(path) not in (None, _health.DEPRECATED)]
+    assert len(present) >= 10
+    for path in present:
+        assert damaged(gpu, path, "")["status"] != "pass", path
+        assert damaged(gpu, path, "N/A")["status"] == "pass", path
+        # Only some drivers and GPUs have the readings about repairs.
+        assert damaged(gpu, path, None)["status"] != "pass" or "repair" in path, path
+
+
+def test_a_missing_link_width_only_warns():
+    assert verdict(HEALTHY.replace("pci>", "other>"))["status"] == "warn"
+
+
+def test_the_ecc_layout_of_volta_and_older():
+    counters = "<double_bit><total>0</total></double_bit>"
+    start, end = HEALTHY.index("<volatile>"), HEALTHY.index("</ecc_errors>")
+    xml = f"{HEALTHY[:start]}<volatile>{counters}</volatile><aggregate>{counters}</aggregate>{HEALTHY[end:]}"
+    assert verdict(xml)["status"] == "pass"
+    assert verdict(xml.replace("<total>0", "<total>1", 1))["message"] == "GPU 0: uncorrected ECC errors (total: 1)"
 
 
 @pytest.mark.parametrize(
@@ -43,6 +141,15 @@ def test_a_recorded_fatal_xid_fails_and_names_the_gpu(captures):
         ("<gpu_recovery_action>None", "<gpu_recovery_action>Reset", "fail", "recovery action"),
         ("hw_slowdown>Not Active", "hw_slowdown>Active", "fail", "hardware slowdown"),
         ("sw_thermal_slowdown>Not Active", "sw_thermal_slowdown>Active", "warn", "thermal throttling"),
+        ("<remapped_row_failure>No", "<remapped_row_failure>Unknown Error", "fail", "a reading failed (remapped_row_f"),
+        ("<tpc_repair_pending>No", "<tpc_repair_pending>Yes", "fail", "repair is pending"),
+        ("<unrepairable_memory>No", "<unrepairable_memory>Yes", "fail", "beyond repair"),
+        ("<reset_required>No", "<reset_required>Yes", "fail", "a reset is pending"),
+        ("<current_link_width>16x", "<current_link_width>4x", "warn", "GPU 0: the PCIe link is narrow (4x of 16x)"),
+        ("<current_link_width>16x", "<current_link_width>N/A", "pass", "no fault"),
+        ("<current_link_width>16x", "<current_link_width>", "warn", "empty of 16x"),
+        ("clocks_event_reason", "clocks_throttle_reason", "pass", "no fault"),
+        ("gpu_recovery_action>", "other>", "pass", "no fault"),
         ("ecc_errors>", "other>", "fail", "gives no ecc_errors"),
     ],
 )
@@ -53,22 +160,79 @@ def test_readings(before, after, status, words):
 
 
 @pytest.mark.parametrize(
-    ("line", "status"),
+    ("log", "status"),
     [
-        ("NVRM: Xid (PCI:0000:9b:00): 79, GPU has fallen off the bus.", "fail"),
-        ("NVRM: Xid (0000:9b:00): 48, DBE", "fail"),
-        ("NVRM: Xid (PCI:0000:9b:00): 94, Contained", "warn"),
-        ("NVRM: Xid (PCI:0000:9b:00): 31, pid=1, MMU Fault", "pass"),
-        ("NVRM: Xid (PCI:0000:9b:00): 145, RLW_RXPIPE Nonfatal XC0", "pass"),
-        ("NVRM: Xid (PCI:0000:9b:00): 145, RLW_RXPIPE Fatal XC0", "fail"),
+        (xid("79, GPU has fallen off the bus."), "fail"),
+        ("NVRM: Xid (0000:9b:00): 48, DBE\n", "fail"),
+        ("NVRM: Xid (PCI:0000:9b:00 GPU-I:05): 95, Uncontained\n", "fail"),
+        (xid("94, Contained"), "warn"),
+        (xid("31, pid=1, MMU Fault"), "pass"),
+        (xid("145, RLW_RXPIPE Nonfatal XC0"), "pass"),
+        (xid("145, RLW_RXPIPE Fatal XC0"), "fail"),
+        (xid("145, RLW_RX"), "warn"),
+        (xid("9" * 5000 + ","), "warn"),
+        ("[Sun Feb 23 16:24:18 2025] eth0: link up\n", "pass"),
+        ("", "warn"),
         (None, "warn"),
     ],
+    ids=lambda value: str(value)[-40:],
 )
-def test_the_kernel_log(line, status):
-    assert verdict(HEALTHY, line)["status"] == status
+def test_the_kernel_log(log, status):
+    assert verdict(HEALTHY, log)["status"] == status
+
+
+@pytest.mark.parametrize(
+    ("log", "status", "words"),
+    [
+        (recovery("0x1 (GPU Reset Required)"), "fail", "GPU 0: Xid 154 asks for a recovery (GPU Reset Required)"),
+        (recovery("0x2 (OS Reboot)"), "fail", "Drain and reboot"),
+        (recovery("0x3 (Drain P2P)"), "fail", "peer-to-peer"),
+        (recovery("0x4 (Drain and Reset)"), "fail", "Let the running jobs finish"),
+        (recovery("0x5 (Recover IMEX Domain)"), "fail", "Restart the node's IMEX domain"),
+        (recovery("0x9 (Something New)"), "fail", "Something New"),
+        (recovery("0x"), "warn", "no readable recovery action"),
+        (recovery("0x3 (Drain P2P)") + recovery("0x0 (None)"), "pass", "no fault"),
+        (recovery("0x3 (Drain P2P)") + recovery("0x0 (None)", bus="9c"), "fail", "GPU 0"),
+        (xid("79, gone") + recovery("0x0 (None)"), "fail", "Xid 79"),
+    ],
+)
+def test_xid_154_counts_by_the_last_action_that_it_names(log, status, words):
+    result = verdict(HEALTHY, log)
+    assert result["status"] == status
+    assert words in f"{result['message']} {result['fix']}"
 
 
 @given(st.one_of(st.text(), st.integers(0, len(HEALTHY) - 1).map(lambda length: HEALTHY[:length])))
 def test_garbled_or_truncated_output_is_a_finding(text):
     with pytest.raises(HostError):
         _smi.parse(text)
+
+
+@given(st.integers(0, len(HEALTHY)), st.integers(0, 200), st.text(max_size=8))
+def test_damage_to_the_output_does_not_hide_a_fault(start, length, noise):
+    faulty = HEALTHY.replace("<remapped_row_failure>No", "<remapped_row_failure>Yes")
+    try:
+        gpus = _smi.parse(faulty[:start] + noise + faulty[start + length :])
+    except HostError:
+        return
+    assert _health.check(gpus, QUIET_LOG)["status"] == "fail"
+
+
+@given(st.sampled_from([leaf.tag for leaf in ElementTree.fromstring(HEALTHY).iter() if not len(leaf)]), st.text())
+def test_a_garbled_reading_does_not_pass(tag, noise):
+    gpus = _smi.parse(HEALTHY)
+    gpus[0].element.find(f".//{tag}").text += f"?{noise}"
+    assert _health.check(gpus, QUIET_LOG)["status"] != "pass"
+
+
+@given(st.text())
+def test_noise_is_no_kernel_log(text):
+    assert verdict(HEALTHY, text)["status"] == "warn"
+
+
+@given(st.sampled_from([xid("119, Timeout"), xid("149, NETIR Fatal"), recovery("0x2 (OS Reboot)")]), st.data())
+def test_a_fatal_xid_that_is_cut_short_or_garbled_does_not_pass(line, data):
+    kept = line[: data.draw(st.integers(1, len(line) - 1))]
+    assert verdict(HEALTHY, QUIET_LOG + kept)["status"] != "pass"
+    if "NVRM: Xid" in kept:
+        assert verdict(HEALTHY, f"{QUIET_LOG}{kept}\ufffd{data.draw(st.text())}\n{QUIET_LOG}")["status"] != "pass"
