@@ -7,6 +7,7 @@ from typing import TypedDict
 
 from ._files import read
 
+DEVICES = Path("/sys/bus/pci/devices")
 NVIDIA = "0x10de"
 MELLANOX = "0x15b3"
 GPU_CLASSES = ("0x0300", "0x0302")
@@ -41,4 +42,4 @@ def _devices(classes: tuple[str, ...]) -> list[tuple[str, str]]:
 
 
 def _all_devices() -> list[Path]:
-    return sorted(Path("/sys/bus/pci/devices").glob("*"))
+    return sorted(DEVICES.glob("*"))

@@ -1,0 +1,80 @@
+"""The checks of nodes that hand their GPUs to virtual machines. They read sysfs only."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+
+from . import _checks, _pci
+from ._files import read
+
+VFIO_DRIVERS = ("vfio-pci", "nvgrace_gpu_vfio_pci")
+
+FIND_GPU = "Look for it with lspci -d 10de:. If it is not listed, have the hardware inspected."
+BIND = "Turn the IOMMU on and bind the GPU to vfio-pci (driverctl set-override ADDRESS vfio-pci)."
+LOAD_MANAGER = "Install and load NVIDIA's vGPU manager, and let no other driver take the GPU."
+ENABLE_FUNCTIONS = "Enable the virtual functions (/usr/lib/nvidia/sriov-manage -e ALL), which a reboot undoes."
+START_MANAGER = "Check that the driver is the vGPU manager, and that nvidia-vgpud and nvidia-vgpu-mgr have started."
+
+
+def check_vfio() -> _checks.Result:
+    gpus = _gpus()
+    if not gpus:
+        return _no_gpu()
+    faults = [
+        f"GPU at {gpu.name}: {_binding(gpu)}, not to vfio-pci" for gpu in gpus if _driver(gpu) not in VFIO_DRIVERS
+    ]
+    if faults:
+        return _checks.failed("; ".join(faults), BIND)
+    return _checks.passed(f"{len(gpus)} GPU(s) are bound to {' or '.join(sorted({_driver(gpu) for gpu in gpus}))}")
+
+
+def check_vgpu() -> _checks.Result:
+    # A virtual function has the vendor and class of its GPU.
+    gpus = [gpu for gpu in _gpus() if not (gpu / "physfn").exists()]
+    if not gpus:
+        return _no_gpu()
+    faults = {gpu.name: _why_no_vgpu(gpu) for gpu in gpus if not any(map(_offers_vgpu, [gpu, *gpu.glob("virtfn*")]))}
+    if faults:
+        return _checks.failed(
+            "; ".join(f"GPU at {address}: offers no vGPU type ({cause})" for address, (cause, _) in faults.items()),
+            " ".join(dict.fromkeys(fix for _, fix in faults.values())),
+        )
+    return _checks.passed(f"the vGPU manager offers devices on {len(gpus)} GPU(s)")
+
+
+def _offers_vgpu(function: Path) -> bool:
+    if any(function.glob("mdev_supported_types/*")):
+        return True
+    # The vendor-specific VFIO interface. On a GPU that is full, no type is creatable, but some are in use.
+    types = read(function / "nvidia/creatable_vgpu_types"), read(function / "nvidia/current_vgpu_type")
+    return any(re.search(r"^\s*[1-9]", text, re.MULTILINE) for text in types)
+
+
+def _why_no_vgpu(gpu: Path) -> tuple[str, str]:
+    if _driver(gpu) != "nvidia":
+        return _binding(gpu), LOAD_MANAGER
+    # Some GPUs, such as the T4, can have virtual functions and need none, so both causes remain.
+    if read(gpu / "sriov_numvfs").strip() == "0":
+        return "sriov_numvfs is 0", f"{START_MANAGER} On Ampere and newer: {ENABLE_FUNCTIONS}"
+    return "none in mdev_supported_types or creatable_vgpu_types", START_MANAGER
+
+
+def _gpus() -> list[Path]:
+    return [_pci.DEVICES / gpu["address"] for gpu in _pci.gpus()]
+
+
+def _no_gpu() -> _checks.Result:
+    return _checks.failed("there is no NVIDIA GPU on the PCI bus", FIND_GPU)
+
+
+def _driver(device: Path) -> str:
+    try:
+        return os.path.basename(os.readlink(device / "driver"))
+    except OSError:
+        return ""
+
+
+def _binding(device: Path) -> str:
+    return f"bound to {_driver(device) or 'no driver'}"
