@@ -1,82 +1,115 @@
 """The summary for the terminal: a table, then each finding once with the hosts that share it."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from . import findings, fleet, printable
 from .document import Report
+from .findings import Finding, Group
 from .wording import some
 
 # These steps say little to a reader, so they are counted and not listed.
 MINOR_ACTIONS = ("file", "cleanup", "label", "describe", "objects")
 
+# A small fleet gets a row per host and every finding in full. A larger one is cut to fit the screen.
+SMALL_FLEET = 20
+SCREEN_LINES, SCREEN_COLUMNS = 50, 160
+MAX_ROWS, MAX_SKEWS, MAX_LINES_OF_FINDING = 12, 3, 12
+
 
 def render(report: Report, path: Path) -> str:
     hosts = report["hosts"]
-    names_by_finding: dict[tuple[str, ...], list[str]] = {}
-    for name, host in hosts.items():
-        for finding in _findings(host, show_steps=report["playbook"] == "plan" or report["check_mode"]):
-            names_by_finding.setdefault(finding, []).append(name)
-    lines = ["", *_table(hosts)]
-    for (headline, *rest), names in names_by_finding.items():
-        lines += ["", f"{some(names)}: {headline}", *(f"    {line}" for line in rest if line)]
+    show_steps = report["playbook"] == "plan" or report["check_mode"]
+    by_host = {name: [*findings.of_host(host), *_steps(host, show_steps)] for name, host in hosts.items()}
     counts = Counter(host["status"] for host in hosts.values())
-    lines += ["", f"{', '.join(f'{count} {status}' for status, count in counts.items())}. Report: {path}"]
-    # Text from hosts must not steer the terminal.
-    return "\n".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line) for line in lines)
+    head = ["", *_table(hosts), *_skew(hosts)]
+    body = [line for group in findings.identical(by_host) for line in _paragraph(group)]
+    foot = ["", f"{', '.join(f'{count} {status}' for status, count in counts.items())}. Report: {path}"]
+    room = SCREEN_LINES - _height(head + foot)
+    if len(hosts) > SMALL_FLEET and _height(body) > room:
+        body = _fitted(findings.alike(by_host), room)
+    return "\n".join(map(printable.line, head + body + foot))
 
 
 def _table(hosts: Report) -> list[str]:
-    names_by_row: dict[tuple[str, ...], list[str]] = {}
-    checks = [
-        name for name in next(iter(hosts.values()))["checks"] if any(h["checks"][name]["on"] for h in hosts.values())
-    ]
-    for name, host in hosts.items():
-        plan = host["plan"]
-        row = (
+    checks = fleet.checks_on(hosts)
+    row_of = {
+        name: (
             host["status"],
             str(host["gpu_count"] or "-"),
             host["driver_version"] or "-",
-            str(len(plan["steps"])),
-            plan["disruption"],
-            *(host["checks"][check]["status"] if host["checks"][check]["on"] else "-" for check in checks),
+            str(len(host["plan"]["steps"])),
+            host["plan"]["disruption"],
+            *(fleet.check_status(host, check) or "-" for check in checks),
         )
+        for name, host in hosts.items()
+    }
+    header = ("HOST", "STATUS", "GPUS", "VERSION", "STEPS", "DISRUPTION", *checks)
+    if len(hosts) <= SMALL_FLEET:
+        return _aligned([header, *((name, *row) for name, row in row_of.items())])
+    names_by_row: dict[tuple[str, ...], list[str]] = {}
+    for name, row in row_of.items():
         names_by_row.setdefault(row, []).append(name)
-    # A small fleet gets a row per host; in a large one, hosts that are alike share a row.
-    rows = [("HOST", "STATUS", "GPUS", "VERSION", "STEPS", "DISRUPTION", *checks)]
-    if len(hosts) <= 20:
-        row_of = {name: row for row, names in names_by_row.items() for name in names}
-        rows += [(name, *row_of[name]) for name in hosts]
-    else:
-        rows += [(some(names, 2), *row) for row, names in names_by_row.items()]
+    shared = sorted(names_by_row.items(), key=lambda item: (fleet.urgency(hosts[item[1][0]]), -len(item[1])))
+    lines = _aligned([header, *((some(names, 2), *row) for row, names in shared[:MAX_ROWS])])
+    left_out = sum(len(names) for _, names in shared[MAX_ROWS:])
+    return lines + _more(left_out, "host")
+
+
+def _aligned(rows: list[tuple[str, ...]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
-def _findings(host: Report, show_steps: bool) -> Iterator[tuple[str, ...]]:
-    status, plan = host["status"], host["plan"]
-    for blocker in plan["blockers"]:
-        yield _finding("blocked" if status == "blocked" else "would be blocked", blocker)
-    if host["message"] and status != "blocked":
-        headline, fix = _finding(status, host)
-        yield headline, *host["build_log"], fix
-    for name, check in host["checks"].items():
-        if check["status"] in ("fail", "warn") or (check["on"] and check["status"] == "skip" and check["fix"]):
-            yield _finding(f"{name} {check['status']}", check)
-    for note in host["notes"]:
-        yield (f"note: {note}",)
-    steps = [step for step in plan["steps"] if show_steps or not step["selected"]]
+def _skew(hosts: Report) -> list[str]:
+    skews = fleet.driver_skew(hosts)
+    return ["", *map(str, skews[:MAX_SKEWS]), *_more(len(skews) - MAX_SKEWS, "skewed pool")] if skews else []
+
+
+def _steps(host: Report, show_steps: bool) -> Iterator[Finding]:
+    steps = [step for step in host["plan"]["steps"] if show_steps or not step["selected"]]
     if steps:
         major = [_describe(step) for step in steps if step["action"] not in MINOR_ACTIONS]
         minor = [_describe(step) for step in steps if step["action"] in MINOR_ACTIONS]
         folded = [f"- {len(minor)} steps for files, labels and cluster objects"] if len(minor) > 3 else minor
-        yield ("steps to take", *major, *folded)
-
-
-def _finding(label: str, source: Report) -> tuple[str, str]:
-    return f"{label}: {source['message']}", f"Fix: {source['fix']}" if source["fix"] else ""
+        yield Finding("info", "steps to take", "", lines=(*major, *folded))
 
 
 def _describe(step: Report) -> str:
     return f"- {step['summary']}" + (f" [{step['disruption']}]" if step["disruption"] != "none" else "")
+
+
+def _paragraph(group: Group, names_shown: int = 5) -> list[str]:
+    finding = group.finding
+    label = f"{finding.label}, as on {group.hosts[0]}" if group.varies else finding.label
+    headline = ": ".join(filter(None, (some(group.hosts, names_shown), label, finding.message)))
+    rest = (*finding.lines, f"Fix: {finding.fix}" if finding.fix else "")
+    return ["", headline, *(f"    {line}" for line in rest if line)]
+
+
+def _fitted(groups: list[Group], room: int) -> list[str]:
+    """The worst finding is shown even if there is no room."""
+    lines: list[str] = []
+    for shown, group in enumerate(groups):
+        details = group.finding.lines
+        details = (*details[:MAX_LINES_OF_FINDING], *_more(len(details) - MAX_LINES_OF_FINDING, "line"))
+        brief = Group(group.finding._replace(lines=details), group.hosts, group.varies)
+        paragraph = [_shortened(line) for line in _paragraph(brief, names_shown=2)]
+        if shown and _height(lines + paragraph) + 2 > room:
+            return [*lines, "", *_more(len(groups) - shown, "finding")]
+        lines += paragraph
+    return lines
+
+
+def _shortened(line: str) -> str:
+    return line if len(line) <= 2 * SCREEN_COLUMNS else f"{line[: 2 * SCREEN_COLUMNS - 4]} ..."
+
+
+def _more(count: int, noun: str) -> list[str]:
+    return [f"... and {count} more {noun}{'s' * (count > 1)} in the report"] if count > 0 else []
+
+
+def _height(lines: list[str]) -> int:
+    """Long lines wrap."""
+    return sum(1 + max(len(line) - 1, 0) // SCREEN_COLUMNS for line in lines)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ...module_utils import _files
 from .._planning.model import Obstacle
-from .._report import document, summary
+from .._report import document, junit, page, summary
 from .state import HostState
 from .task import Result, RunStopped, Task
 
@@ -24,12 +24,17 @@ def write_files(task: Task, *, finished: bool, stopped: Obstacle | None = None) 
     # With `serial`, later batches have not started yet.
     states = [HostState.load(name) for name in task.all_hosts if HostState.exists(name)]
     report = document.build(states, finished=finished, stopped=stopped)
-    path = Path(states[0].settings["nvidia_report_dir"], "report.json").expanduser().absolute()
-    try:
-        _files.write(path, json.dumps(report, indent=2) + "\n")
-    except OSError as error:
-        if not stopped:
-            raise RunStopped(
-                "bad_settings", f"{path} cannot be written: {error.strerror}. Set nvidia_report_dir."
-            ) from None
-    return report, path
+    directory = Path(states[0].settings["nvidia_report_dir"]).expanduser().absolute()
+    files = {
+        "report.json": json.dumps(report, indent=2) + "\n",
+        "junit.xml": junit.render(report),
+        "report.html": page.render(report),
+    }
+    for name, text in files.items():
+        try:
+            _files.write(directory / name, text)
+        except OSError as error:
+            if not stopped:
+                message = f"{directory / name} cannot be written: {error.strerror}. Set nvidia_report_dir."
+                raise RunStopped("bad_settings", message) from None
+    return report, directory / "report.json"

@@ -1,0 +1,53 @@
+"""What the hosts of a report say when taken together."""
+
+from typing import NamedTuple
+
+from .document import Report
+from .wording import some
+
+WORST_FIRST = ("failed", "unreachable", "blocked", "unproven", "deferred", "pending", "ready", "skipped")
+
+
+class Skew(NamedTuple):
+    pool: str | None
+    hosts_by_version: dict[str, list[str]]  # the commonest first
+
+    def __str__(self) -> str:
+        (usual, most), *others = self.hosts_by_version.items()
+        versions = [f"{usual} on {len(most)} host{'s' * (len(most) > 1)}"]
+        versions += [f"{version} on {some(names, 2)}" for version, names in others[:3]]
+        versions += [f"{len(others) - 3} more in the report"] * (len(others) > 3)
+        return f"Driver version skew{f' in the pool {self.pool}' if self.pool else ''}: {'; '.join(versions)}"
+
+
+def driver_skew(hosts: Report) -> list[Skew]:
+    """Pools exist to run different drivers, so only hosts of one pool are compared. Those in none count as one."""
+    pools: dict[str | None, dict[str, list[str]]] = {}
+    for name, host in hosts.items():
+        if host["driver_version"]:
+            pools.setdefault(host["driver_pool"], {}).setdefault(host["driver_version"], []).append(name)
+    return [
+        Skew(pool, dict(sorted(versions.items(), key=lambda item: -len(item[1]))))
+        for pool, versions in pools.items()
+        if len(versions) > 1
+    ]
+
+
+def checks_on(hosts: Report) -> list[str]:
+    """The checks that are on for any host, in the report's order."""
+    on = {name for host in hosts.values() for name, check in host["checks"].items() if check["on"]}
+    return list(dict.fromkeys(name for host in hosts.values() for name in host["checks"] if name in on))
+
+
+def check_status(host: Report, name: str) -> str | None:
+    check = host["checks"].get(name)
+    return check["status"] if check and check["on"] else None
+
+
+def urgency(host: Report) -> tuple[int, bool]:
+    """Sorts the hosts that need attention first."""
+    return WORST_FIRST.index(host["status"]), not has_warning(host)
+
+
+def has_warning(host: Report) -> bool:
+    return any(check["status"] == "warn" for check in host["checks"].values())
