@@ -32,7 +32,9 @@ def main(name: str, images: str, network_namespace: str) -> None:
         "--timezone=off",
         "--link-journal=no",
         "--console=read-only",
-        "--system-call-filter=@keyring bpf",  # for runc
+        # For runc and Docker. The node has a network namespace of its own.
+        "--system-call-filter=@keyring bpf",
+        "--capability=CAP_NET_ADMIN",
         f"--network-namespace-path={network_namespace}",
         f"--bind={node / 'pci'}:/sys/bus/pci/devices",
         f"--bind={node / 'modules'}:/sys/module",

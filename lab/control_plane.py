@@ -1,6 +1,7 @@
 """A real etcd, API server, scheduler and controller manager."""
 
 import asyncio
+import os
 import secrets
 import ssl
 import urllib.request
@@ -12,9 +13,12 @@ import yaml
 from lab import layout, processes
 from lab.shell import cached, run, say, wait_for, write
 
-VERSION = "1.34.3"
+# The versions of Kubernetes, and the newest DRA API of each.
+RESOURCE_VERSIONS = {"1.34.3": "v1", "1.33.4": "v1beta2", "1.32.3": "v1beta1"}
+VERSION = os.environ.get("LAB_KUBERNETES", "1.34.3")
 DIRECTORY = layout.STATE / "control-plane"
 CERTIFICATE = DIRECTORY / "server.crt"
+KEY = DIRECTORY / "server.key"
 ETCD_URL = "http://127.0.0.1:23790"
 
 
@@ -37,7 +41,7 @@ def create_credentials(node_names: list[str]) -> dict[str, str]:
     run(
         *("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "365", "-subj", "/CN=lab"),
         *("-addext", f"subjectAltName=IP:{layout.GATEWAY}", "-addext", "keyUsage=digitalSignature,keyCertSign"),
-        *("-keyout", DIRECTORY / "server.key", "-out", CERTIFICATE),
+        *("-keyout", KEY, "-out", CERTIFICATE),
     )
     admin = secrets.token_hex()
     tokens = {name: secrets.token_hex() for name in node_names}
@@ -58,7 +62,6 @@ def create_credentials(node_names: list[str]) -> dict[str, str]:
 
 def start() -> None:
     programs = binaries()
-    key = DIRECTORY / "server.key"
     processes.start(
         "etcd",
         programs / "etcd",
@@ -68,9 +71,25 @@ def start() -> None:
         "--listen-peer-urls=http://127.0.0.1:23800",
         "--unsafe-no-fsync",
     )
+    start_api_server()
+    client = (f"--kubeconfig={layout.KUBECONFIG}", "--secure-port=0", "--leader-elect=false", *_gates())
+    processes.start("kube-scheduler", programs / "kube-scheduler", *client)
+    processes.start(
+        "kube-controller-manager",
+        programs / "kube-controller-manager",
+        *client,
+        f"--service-account-private-key-file={KEY}",
+        f"--root-ca-file={CERTIFICATE}",
+    )
+
+
+def start_api_server() -> None:
     processes.start(
         "kube-apiserver",
-        programs / "kube-apiserver",
+        binaries() / "kube-apiserver",
+        *_gates(),
+        f"--runtime-config=resource.k8s.io/{RESOURCE_VERSIONS[VERSION]}=true",
+        "--kubelet-preferred-address-types=InternalIP",
         f"--etcd-servers={ETCD_URL}",
         f"--bind-address={layout.GATEWAY}",
         f"--advertise-address={layout.GATEWAY}",
@@ -78,25 +97,21 @@ def start() -> None:
         "--endpoint-reconciler-type=none",
         "--service-cluster-ip-range=10.214.0.0/16",
         f"--tls-cert-file={CERTIFICATE}",
-        f"--tls-private-key-file={key}",
+        f"--tls-private-key-file={KEY}",
         f"--token-auth-file={DIRECTORY / 'tokens.csv'}",
         "--authorization-mode=Node,RBAC",
         "--enable-admission-plugins=NodeRestriction",
         "--allow-privileged",
         "--service-account-issuer=https://kubernetes.default.svc",
-        f"--service-account-key-file={key}",
-        f"--service-account-signing-key-file={key}",
+        f"--service-account-key-file={KEY}",
+        f"--service-account-signing-key-file={KEY}",
     )
     wait_for(f"the API server (see {layout.LOGS})", _ready)
-    client = (f"--kubeconfig={layout.KUBECONFIG}", "--secure-port=0", "--leader-elect=false")
-    processes.start("kube-scheduler", programs / "kube-scheduler", *client)
-    processes.start(
-        "kube-controller-manager",
-        programs / "kube-controller-manager",
-        *client,
-        f"--service-account-private-key-file={key}",
-        f"--root-ca-file={CERTIFICATE}",
-    )
+
+
+def _gates() -> list[str]:
+    gate = "DRAExtendedResource" if RESOURCE_VERSIONS[VERSION] == "v1" else "DynamicResourceAllocation"
+    return [f"--feature-gates={gate}=true"]
 
 
 def _ready() -> bool:

@@ -71,6 +71,11 @@ def _pci(spec: NodeSpec, bus: Path) -> None:
         write(bus / address / "vendor", f"{vendor:#06x}\n")
         write(bus / address / "device", f"{device:#06x}\n")
         write(bus / address / "class", f"{pci_class:#08x}\n")
+    for index in range(int(spec.count)) if spec.binding != "none" else ():
+        gpu = bus / pci_address(index)
+        (gpu / "driver").symlink_to(f"../../drivers/{'vfio-pci' if spec.binding == 'vfio' else 'nvidia'}")
+        if spec.binding == "vgpu":
+            write(gpu / "mdev_supported_types/nvidia-222/available_instances", "16\n")
 
 
 def _firmware(spec: NodeSpec, node: Path) -> None:

@@ -71,4 +71,4 @@ def _build_caches(specs: list[NodeSpec]) -> None:
 
 
 def _schedulable_nodes() -> set[str]:
-    return {node["metadata"]["name"] for node in client.get("nodes") if not node["spec"].get("taints")}
+    return {node["metadata"]["name"] for node in client.get("nodes") if "node.kubernetes.io" not in str(node["spec"])}

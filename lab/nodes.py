@@ -127,12 +127,18 @@ def _dnf_sources(spec: NodeSpec, files: Path) -> None:
 
 def _kubelet(spec: NodeSpec, number: int, token: str, files: Path) -> None:
     config = {"server": layout.API_URL, "token": token, "name": spec.name, "address": layout.node_address(number)}
-    write(files / "opt/lab/kubelet.json", json.dumps(config), 0o600)
+    gate = {"key": "gpufleet.stack/unproven", "value": "true", "effect": "NoSchedule"}
+    more = {
+        "resource_version": control_plane.RESOURCE_VERSIONS[control_plane.VERSION],
+        "taints": [gate] * (spec.gated == "yes"),
+    }
+    write(files / "opt/lab/kubelet.json", json.dumps(config | more), 0o600)
+    write(files / "opt/lab/kubelet.key", control_plane.KEY.read_text(), 0o600)
     write(files / "opt/lab/ca.crt", control_plane.CERTIFICATE.read_text())
     write(files / "opt/lab/kubelet", launcher("kubelet.main"), 0o755)
     write(files / "etc/systemd/system/kubelet.service", KUBELET_UNIT)
     write(files / "var/lib/kubelet/config.yaml", "containerRuntimeEndpoint: unix:///run/containerd/containerd.sock\n")
     wants = files / "etc/systemd/system/multi-user.target.wants"
     (wants / "kubelet.service").symlink_to("../kubelet.service")
-    for directory in ("plugins", "plugins_registry", "pod-resources"):
+    for directory in ("plugins", "plugins_registry", "pod-resources", "device-plugins"):
         (files / "var/lib/kubelet" / directory).mkdir(parents=True)

@@ -39,6 +39,8 @@ CHOICES = {
     "driver": ("none", "image", "gke"),
     "archive": ("stand-in", "real"),
     "kubelet": ("yes", "no"),
+    "gated": ("no", "yes"),
+    "binding": ("none", "vfio", "vgpu"),
     "fault": tuple(FAULTS),
 }
 
@@ -57,6 +59,8 @@ class NodeSpec:
     driver: str = "none"
     archive: str = "stand-in"
     kubelet: str = "yes"
+    gated: str = "no"
+    binding: str = "none"
     fault: str = ""
 
     @property

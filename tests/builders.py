@@ -45,7 +45,7 @@ def runtime(config="version = 2\n", **changes):
 def survey(system=("debian", "13", "trixie"), gpus=(H100,), **changes):
     return {
         "os": dict(zip(("id", "version", "codename"), system, strict=True))
-        | {"package_manager": "apt" if system[0] in ("debian", "ubuntu") else "dnf"},
+        | {"package_manager": "apt" if system[0] in ("debian", "ubuntu") else "dnf", "immutable": False},
         "architecture": "x86_64",
         "hostname": "gpu1",
         "machine_id": "aaaa",

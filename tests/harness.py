@@ -140,7 +140,7 @@ def loaded_driver(node):
 def our_labels(node):
     """The labels that bring our pods onto the Node."""
     labels = client.get(f"node {node}")["metadata"]["labels"]
-    return {role for role in ("dra", "dcgm", "dcgm-exporter") if f"gpufleet.stack/{role}" in labels}
+    return {role for role in ("dra", "device-plugin", "dcgm", "dcgm-exporter") if f"gpufleet.stack/{role}" in labels}
 
 
 def ready_apps(node):
@@ -149,9 +149,9 @@ def ready_apps(node):
     return {pod["metadata"]["labels"]["app"] for pod in ready} - {"nvidia-dra-driver-controller"}
 
 
-def start_job(name, node, gpus=1, namespace="default", image="example.com/train:1"):
+def start_job(name, node, gpus=1, namespace="default", image="example.com/train:1", device_class="gpu"):
     """A user's pod with a ResourceClaim. Returns the claim once the kubelet has taken the pod on."""
-    request = {"name": "gpu", "exactly": {"deviceClassName": "gpu.nvidia.com", "count": gpus}}
+    request = {"name": "gpu", "exactly": {"deviceClassName": f"{device_class}.nvidia.com", "count": gpus}}
     claim = {"devices": {"requests": [request]}}
     pod = {
         "nodeSelector": {"kubernetes.io/hostname": node},
@@ -183,3 +183,63 @@ def install_by_hand(node, *names, distro="debian13"):
         client.ssh(node, f"curl -so {key} {layout.REPOSITORY_URL}/{name}/key.asc")
         client.ssh(node, f"echo '{source}' > /etc/apt/sources.list.d/{name}.list")
     client.ssh(node, f"apt-get update -q && apt-get install -qy linux-headers-$(uname -r) {' '.join(names)}")
+
+
+def define_kind(group, version, kind, plural, scope="Cluster", schema=None):
+    """Have the cluster serve a kind that is someone else's."""
+    schema = schema or {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    served = {"name": version, "served": True, "storage": True, "schema": {"openAPIV3Schema": schema}}
+    spec = {"group": group, "scope": scope, "names": {"kind": kind, "plural": plural}, "versions": [served]}
+    metadata = {"name": f"{plural}.{group}"}
+    create(
+        {
+            "apiVersion": "apiextensions.k8s.io/v1",
+            "kind": "CustomResourceDefinition",
+            "metadata": metadata,
+            "spec": spec,
+        }
+    )
+    client.kubectl(f"wait --for condition=established crd/{plural}.{group}")
+
+
+def least_privilege_kubeconfig():
+    """For an account with exactly the documented role."""
+    client.kubectl(f"apply -f {layout.CHECKOUT}/docs/rbac.yml")
+    client.kubectl("create serviceaccount installer")
+    client.kubectl(
+        "create clusterrolebinding installer --clusterrole gpufleet-installer --serviceaccount default:installer"
+    )
+    config = yaml.safe_load(layout.KUBECONFIG.read_text())
+    config["users"][0]["user"]["token"] = client.kubectl("create token installer")
+    path = layout.OUTPUT / "installer.kubeconfig"
+    path.write_text(yaml.safe_dump(config))
+    return str(path)
+
+
+def start_gke_plugin(*nodes):
+    here = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": nodes}]}
+    pod = {
+        "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [here]}}},
+        "tolerations": [{"operator": "Exists"}],
+        "containers": [{"name": "plugin", "image": "gke.example.com/nvidia-gpu-device-plugin:gke"}],
+    }
+    labels = {"app": "gke-plugin"}
+    spec = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}}
+    create(
+        {
+            "apiVersion": "apps/v1",
+            "kind": "DaemonSet",
+            "metadata": {"name": "gke", "namespace": "kube-system"},
+            "spec": spec,
+        }
+    )
+    wait_for("GKE's plugin", lambda: all(offered(node) for node in nodes))
+
+
+def offered(node):
+    amounts = client.get(f"node {node}")["status"]["allocatable"].items()
+    return {name: int(amount) for name, amount in amounts if name.startswith("nvidia.com/") and int(amount)}
+
+
+def taints(node):
+    return [taint["key"] for taint in client.get(f"node {node}")["spec"].get("taints", [])]

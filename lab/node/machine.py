@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,6 +42,7 @@ FAULTS = {
     "dkms": "the module build fails; in place of a GPU, give a branch, or 0 for all",
     "no-reset": "the GPU cannot be reset, as in a virtual machine, so an A100's MIG mode stays pending",
     "empty-slice": "the DRA plugin publishes no GPU",
+    "unprepared": "the DRA plugin cannot prepare a claim",
     "missing-series": "the exporter leaves the GPU out",
 }
 
@@ -89,7 +91,9 @@ def gpus() -> list[Gpu]:
 
 
 def visible_gpus() -> list[Gpu]:
-    return [gpu for gpu in gpus() if gpu.minor != fault("lost-gpu")]
+    """A container sees only those that it was given."""
+    given = os.environ.get("LAB_VISIBLE_GPUS", "").split()
+    return [gpu for gpu in gpus() if gpu.minor != fault("lost-gpu") and (not given or str(gpu.minor) in given)]
 
 
 def fault(name: str) -> int | None:

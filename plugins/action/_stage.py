@@ -11,7 +11,18 @@ from ansible.utils.vars import transform_to_native_types
 
 # At the top, so that the workers inherit the Kubernetes client instead of importing it each.
 from ..plugin_utils._planning.model import Obstacle
-from ..plugin_utils._stages import apply, place, plan, preflight, prove, render, report, survey
+from ..plugin_utils._stages import (
+    apply,
+    objects,
+    place,
+    plan,
+    preflight,
+    prove_cluster,
+    prove_host,
+    render,
+    report,
+    survey,
+)
 from ..plugin_utils._stages.task import Result, RunStopped, Task
 
 STAGES: dict[str, Callable[[Task], Result]] = {
@@ -20,13 +31,14 @@ STAGES: dict[str, Callable[[Task], Result]] = {
     "place": place.run,
     "resolve": survey.resolve,
     "plan": plan.run,
-    "objects": plan.apply_objects,
+    "objects": objects.apply,
     "close": apply.close,
     "steps": apply.steps,
     "failure": apply.note_failure,
     "rolled_back": apply.note_rollback,
-    "prove_host": prove.on_host,
-    "prove_cluster": prove.in_cluster,
+    "prove_host": prove_host.run,
+    "prove_cluster": prove_cluster.run,
+    "status_files": prove_host.write_status_files,
     "report": report.run,
     "render": render.run,
 }

@@ -5,12 +5,13 @@ from typing import Any
 from ansible.utils.display import Display
 
 from ..module_utils import _checks
-from ..plugin_utils._cluster import checks, nodes, taints
+from ..plugin_utils._cluster import checks, nodes
 from ..plugin_utils._cluster.api import Api
+from ..plugin_utils._cluster.probe_pods import ProbePods
 from ..plugin_utils._cluster.targets import Target
-from ..plugin_utils._cluster.workload import WorkloadPods
+from ..plugin_utils._cluster.waiting import Poll
 from ..plugin_utils._controller_action import ClusterAction
-from ..plugin_utils._names import CLUSTER_ROLES, VALIDATION
+from ..plugin_utils._names import CLUSTER_ROLES
 from ..plugin_utils._settings import settings
 
 
@@ -39,8 +40,10 @@ class ActionModule(ClusterAction):
         )
         if self._task.check_mode and "workload" in target.checks:
             target.results["workload"] = _checks.skipped("check mode starts no pod")
-        image = arguments["image"] or settings.DEFAULTS.image(VALIDATION)
-        pods = WorkloadPods(api, arguments["namespace"], image, taints.tolerations(""), timeout)
-        checks.run(api, [target], pods, timeout, Display().display)
+        chosen = settings.DEFAULTS.but(
+            nvidia_cluster_namespace=arguments["namespace"], nvidia_validation_timeout=timeout
+        )
+        pods = ProbePods(api, chosen, arguments["image"])
+        checks.run(api, [target], pods, Poll(timeout, Display().display))
         failure = _checks.summarize_failures(target.results)
         return {"changed": False, "checks": target.results, **({"failed": True, "msg": failure} if failure else {})}

@@ -5,17 +5,22 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TypedDict
 
-HOST_CHECKS = ("driver", "health", "fabric", "cuda", "next_boot", "toolkit")
-CLUSTER_CHECKS = ("dra", "workload", "metrics")
-COSTLY_CHECKS = ("cuda", "workload")
+HOST_CHECKS = ("driver", "health", "fabric", "cuda", "next_boot", "toolkit", "dcgm_diag", "vfio", "vgpu")
+# On a node that we cannot log in to, these host checks run in the test pod.
+POD_CHECKS = ("driver", "health", "fabric", "cuda")
+ALLOCATOR_CHECKS = ("dra", "device_plugin")
+CLUSTER_CHECKS = (*ALLOCATOR_CHECKS, "workload", "metrics")
+COSTLY_CHECKS = ("cuda", "dcgm_diag", "workload")
 
 PREREQUISITES = {
     "health": ("driver",),
     "fabric": ("driver",),
     "cuda": ("driver", "fabric"),
     "toolkit": ("driver",),
+    "dcgm_diag": ("driver", "fabric"),
     "dra": ("driver",),
-    "workload": ("driver", "fabric", "cuda", "dra"),
+    "device_plugin": ("driver",),
+    "workload": ("driver", "fabric", "cuda", *ALLOCATOR_CHECKS),
     "metrics": ("driver", "dra"),
 }
 GOOD = ("pass", "warn")

@@ -105,11 +105,11 @@ class Finding(NamedTuple):
     fatal: bool = True
 
 
-def check(gpus: list[_smi.Gpu], kernel_log: str | None) -> _checks.Result:
+def check(gpus: list[_smi.Gpu], kernel_log: str | None, *, in_pod: bool = False) -> _checks.Result:
     findings = [finding for gpu in gpus for look in (_readings, _absences, _link) for finding in look(gpu)]
-    findings += [*xids(kernel_log or "", gpus), *_log_gaps(kernel_log)]
+    findings += [] if in_pod else [*xids(kernel_log or "", gpus), *_log_gaps(kernel_log)]
     if not findings:
-        return _checks.passed(f"no fault on {len(gpus)} GPU(s)")
+        return _checks.passed(f"no fault on {len(gpus)} GPU(s){'; a pod cannot read Xids' * in_pod}")
     findings.sort(key=lambda finding: not finding.fatal)
     verdict = _checks.failed if findings[0].fatal else _checks.warned
     fixes = dict.fromkeys(finding.fix for finding in findings)

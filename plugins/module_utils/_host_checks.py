@@ -14,6 +14,7 @@ from . import (
     _cdi,
     _checks,
     _cuda,
+    _dcgm_diag,
     _driver,
     _fabric,
     _health,
@@ -23,12 +24,15 @@ from . import (
     _runtime_state,
     _runtimes,
     _smi,
+    _virtualization,
 )
 from ._checks import Result, failed, passed, warned
 from ._process import HostError, run
 
 INSTALL = "Run site with nvidia_driver_enabled: true, or install and load a driver."
 REBOOT = "Drain and reboot the node. If the fault stays, have the hardware inspected."
+# By level. The diagnostic has no limit of its own.
+DIAGNOSTIC_SECONDS = {1: 300, 2: 1200, 3: 3600, 4: 14400}
 
 
 @dataclass
@@ -37,6 +41,7 @@ class Host:
     expected_gpus: int
     timeout: int
     exporter_address: str = ":9400"
+    diagnostic_level: int = 1
 
     @cached_property
     def reading(self) -> list[_smi.Gpu] | HostError:
@@ -58,6 +63,19 @@ class Host:
     def kernel_log(self) -> str | None:
         done = run(["dmesg"], self.timeout)
         return done.stdout if done.code == 0 else None
+
+
+def missing_prerequisite(driver_root: str, files: Sequence[str], *, driver: bool) -> str:
+    """What someone else has yet to put in place; empty if nothing."""
+    signs = {
+        "the nvidia kernel module to be loaded": _driver.loaded_version(),
+        f"nvidia-smi under {driver_root}": _driver.find_program("nvidia-smi", driver_root),
+        f"the driver's libraries under {driver_root}": _driver.library_version(driver_root),
+    }
+    missing = [path for path in files if not os.path.exists(path)] + [
+        name for name in signs if driver and not signs[name]
+    ]
+    return missing[0] if missing else ""
 
 
 def run_checks(host: Host, names: Sequence[str], proven: Mapping[str, str]) -> dict[str, Result]:
@@ -139,6 +157,12 @@ def _check_toolkit(host: Host) -> Result:
     return passed(f"the CDI spec matches the devices{loaded_by}")
 
 
+def _check_dcgm_diag(host: Host) -> Result:
+    if any(gpu.is_busy for gpu in host.gpus):
+        return _checks.skipped("a job is running", "Run again when the node is idle.")
+    return _dcgm_diag.check(host.diagnostic_level, DIAGNOSTIC_SECONDS[host.diagnostic_level])
+
+
 def _check_metrics(host: Host) -> Result:
     address, deadline = _metrics.local_address(host.exporter_address), time.monotonic() + host.timeout
     while True:
@@ -163,5 +187,8 @@ CHECKS: dict[str, Callable[[Host], Result]] = {
     "cuda": lambda host: _cuda.check(host.gpus, host.driver_root, host.timeout),
     "next_boot": _check_next_boot,
     "toolkit": _check_toolkit,
+    "dcgm_diag": _check_dcgm_diag,
+    "vfio": lambda _: _virtualization.check_vfio(),
+    "vgpu": lambda _: _virtualization.check_vgpu(),
     "metrics": _check_metrics,
 }

@@ -21,7 +21,12 @@ class PciGpu(TypedDict):
 
 
 def gpus() -> list[PciGpu]:
-    return [{"address": address, "device_id": device_id} for address, device_id in _devices(GPU_CLASSES)]
+    """Without the virtual functions of a vGPU host."""
+    return [
+        {"address": address, "device_id": device_id}
+        for address, device_id in _devices(GPU_CLASSES)
+        if not (DEVICES / address / "physfn").exists()
+    ]
 
 
 def switch_board() -> str:

@@ -19,6 +19,7 @@ PACKAGE_PATTERNS = (
 )
 OTHER_MODULES = ("nouveau", "mlx5_core", "ib_umad", *_driver.ADD_ON_MODULES)
 UNITS = (*_driver.SERVICES, *_driver.SETUP_JOBS, "nvidia-cdi-refresh.path")
+IMMUTABLE = ("rhcos", "cos", "bottlerocket", "talos", "flatcar")
 MIG_TIMEOUT = 60
 
 
@@ -27,6 +28,7 @@ class OperatingSystem(TypedDict):
     version: str
     codename: str
     package_manager: str
+    immutable: bool
 
 
 class Driver(TypedDict):
@@ -126,5 +128,6 @@ def _operating_system() -> OperatingSystem:
         "id": fields.get("ID", "linux"),
         "version": fields.get("VERSION_ID", ""),
         "codename": fields.get("VERSION_CODENAME", ""),
+        "immutable": fields.get("ID") in IMMUTABLE or fields.get("VARIANT_ID") == "coreos",
         "package_manager": "dnf" if re.search(r"rhel|fedora", f"{fields.get('ID')} {fields.get('ID_LIKE')}") else "apt",
     }

@@ -11,6 +11,7 @@ version_added: 0.1.0
 description:
   - Compares the objects with the cluster by server-side dry run, and applies those that differ, in the given order.
   - Each gets the collection's ownership labels. If one exists without them, the task fails before anything is applied.
+  - An object that differs in a field that cannot be changed is deleted and made again, unless it holds others.
 author: The gpufleet.stack authors (!UNKNOWN)
 extends_documentation_fragment:
   - gpufleet.stack._attributes
@@ -32,6 +33,12 @@ options:
     description: The namespace of the installation, and of the objects that name none.
     type: str
     default: nvidia-gpu
+  prune:
+    description:
+      - Also delete the component's objects that are not among O(definitions).
+      - It looks at the kinds in O(definitions) and at those that the collection's roles use.
+    type: bool
+    default: false
 """
 
 EXAMPLES = r"""
@@ -49,4 +56,9 @@ objects:
   type: list
   elements: str
   sample: [DeviceClass large-gpu]
+pruned:
+  description: The objects that were deleted.
+  returned: success
+  type: list
+  elements: str
 """

@@ -30,7 +30,7 @@ options:
     description: The checks to run.
     type: list
     elements: str
-    choices: [dra, workload, metrics]
+    choices: [dra, device_plugin, workload, metrics]
     default: [dra, workload]
   gpus:
     description:

@@ -27,7 +27,7 @@ options:
     description: The checks to run.
     type: list
     elements: str
-    choices: [driver, health, fabric, cuda, next_boot, toolkit, metrics]
+    choices: [driver, health, fabric, cuda, next_boot, toolkit, dcgm_diag, vfio, vgpu, metrics]
     default: [driver, health, cuda]
   reuse:
     description: Checks that need not run again if a pass is recorded for this boot and this set of software.
@@ -46,6 +46,20 @@ options:
     description: Where the host's own dcgm-exporter listens, for V(metrics).
     type: str
     default: ":9400"
+  dcgm_diag_level:
+    description: The level of V(dcgm_diag).
+    type: int
+    choices: [1, 2, 3, 4]
+    default: 1
+  needs_files:
+    description: While one of these paths is missing, no check runs, and the task fails with RV(waiting_for).
+    type: list
+    elements: path
+    default: []
+  needs_driver:
+    description: The same while the driver is not loaded, or lacks its programs and libraries.
+    type: bool
+    default: false
   timeout:
     description: Seconds that C(nvidia-smi), and the kernel on each GPU, may take.
     type: int
@@ -73,6 +87,10 @@ version:
   description: The version of the loaded driver; empty if none is.
   returned: always
   type: str
+waiting_for:
+  description: What is missing. Use C(until) to wait for it.
+  returned: when something is
+  type: str
 proof:
   description: The record of the checks that have passed on this boot and this set of software.
   returned: always
@@ -98,17 +116,29 @@ def main() -> None:
             "gpu_count": {"type": "int", "default": 0},
             "driver_root": {"type": "path", "default": "/"},
             "exporter_address": {"type": "str", "default": ":9400"},
+            "dcgm_diag_level": {"type": "int", "choices": [1, 2, 3, 4], "default": 1},
+            "needs_files": {"type": "list", "elements": "path", "default": []},
+            "needs_driver": {"type": "bool", "default": False},
             "timeout": {"type": "int", "default": 60},
         },
         supports_check_mode=True,
     )
     params = module.params
+    missing = _host_checks.missing_prerequisite(
+        params["driver_root"], params["needs_files"], driver=params["needs_driver"]
+    )
+    if missing:
+        module.fail_json(msg=f"Waiting for {missing}.", waiting_for=missing)
     proof = _proof.current(params["driver_root"])
     expected = params["gpu_count"] or proof["gpu_count"]
-    host = _host_checks.Host(params["driver_root"], expected, params["timeout"], params["exporter_address"])
+    host = _host_checks.Host(
+        params["driver_root"], expected, params["timeout"], params["exporter_address"], params["dcgm_diag_level"]
+    )
     reused = {name: status for name, status in proof["checks"].items() if name in params["reuse"]}
     results = _host_checks.run_checks(host, params["checks"], reused)
-    gpus = [gpu.summary() for gpu in (host.reading if isinstance(host.reading, list) else [])]
+    # A host of virtual machines has no driver of ours to ask.
+    reading = host.reading if set(params["checks"]) - {"vfio", "vgpu"} else []
+    gpus = [gpu.summary() for gpu in (reading if isinstance(reading, list) else [])]
 
     proof["checks"] = _checks.updated_proof(proof["checks"], results)
     if "driver" in results and "driver" in proof["checks"]:

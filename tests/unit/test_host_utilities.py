@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from ansible_collections.gpufleet.stack.plugins.module_utils import _apt, _cuda_kernel, _files, _process, _signing_keys
+from ansible_collections.gpufleet.stack.plugins.module_utils import _apt, _files, _process, _signing_keys
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning import apt
 from tests.builders import survey
 
@@ -26,14 +26,6 @@ def test_replacing_a_file_keeps_its_link_mode_and_bytes(tmp_path):
     link.symlink_to(target)
     _files.write(link, _files.read(link) + "more")
     assert (link.is_symlink(), target.read_bytes(), target.stat().st_mode & 0o777) == (True, b"caf\xe9\r\nmore", 0o600)
-
-
-@pytest.mark.skipif(not shutil.which("ptxas"), reason="needs ptxas from the CUDA toolkit")
-@pytest.mark.parametrize("architecture", [75, 80, 89, 90, 100, 103, 120, 121])
-def test_the_kernel_assembles(tmp_path, architecture):
-    (tmp_path / "kernel.ptx").write_text(_cuda_kernel.PTX)
-    subprocess.run(["ptxas", f"-arch=sm_{architecture}", "kernel.ptx", "-o", "kernel.cubin"], cwd=tmp_path, check=True)
-    assert b"fill" in (tmp_path / "kernel.cubin").read_bytes()
 
 
 @pytest.mark.skipif(not (shutil.which("gpg") and _files.read(DEBIAN_KEYRING)), reason="needs gpg and Debian's keyring")

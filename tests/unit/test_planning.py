@@ -1,8 +1,8 @@
 import pytest
 
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster.model import Cluster, Node, Pod
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning import admission, layouts
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning import host as planning
-from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning import pods
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning.matching import NodeIndex
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning.model import Obstacle, Scope
 from tests.builders import KERNEL, converged, holder, host, labelled_cluster, plan, runtime, settings, survey
@@ -48,7 +48,7 @@ def test_a_loaded_module_that_does_not_match_its_packages_is_reloaded():
 @pytest.mark.parametrize(
     ("pod", "claimants", "process", "expected"),
     [
-        (Pod("ml", "a", "1", requests_gpu=True), set(), None, ["busy"]),
+        (Pod("ml", "a", "1", requests=(("nvidia.com/gpu", 1),)), set(), None, ["busy"]),
         (Pod("ml", "a", "1"), {"1"}, None, ["busy"]),
         (Pod("ml", "a", "1"), set(), None, []),
         (Pod("ml", "a", "1"), set(), holder(pod_uid="1", in_container=True), ["busy"]),
@@ -199,7 +199,9 @@ def test_a_damaged_or_newer_record_is_a_blocker():
 
 
 def test_a_device_plugin_on_the_node_blocks_dra():
-    assert reasons(plan(cluster=Cluster({"gpu1": Node("gpu1", plugin_gpus=8)}))) == ["foreign_allocator"]
+    assert reasons(plan(cluster=Cluster({"gpu1": Node("gpu1", offered={"nvidia.com/gpu": 8})}))) == [
+        "foreign_allocator"
+    ]
 
 
 def test_a_blocker_of_a_role_that_tags_leave_out_does_not_stop_the_host():
@@ -231,18 +233,20 @@ def test_an_annotation_that_was_edited_by_hand_claims_nothing(text):
 def test_no_gpu_is_skipped_unless_some_were_expected():
     def status(**variables):
         with pytest.raises(Obstacle) as raised:
-            planning.admit(host(survey(gpus=()), **variables))
+            admission.require_gpus(host(survey(gpus=()), **variables))
         return raised.value.status
 
     assert (status(), status(nvidia_node_gpu_count=8)) == ("skipped", "failed")
 
 
 def test_exporters_use_standalone_engines_only_when_every_one_has_one():
-    members = [(settings(nvidia_dcgm_enabled=True), Node("gpu2"))]
-    roles = Scope("site")
-    assert pods.layout(roles, members, Cluster()).standalone_engine
-    assert not pods.layout(Scope("site", selected=("nvidia_dcgm_exporter",)), members, Cluster()).standalone_engine
-    assert not pods.layout(roles, members, labelled_cluster()).standalone_engine
+    def standalone(scope, cluster):
+        placement = layouts.intended(scope, {"gpu2": settings(nvidia_dcgm_enabled=True)}, cluster.nodes)
+        return layouts.of(placement, cluster.apis).standalone_engine
+
+    assert standalone(Scope("site"), Cluster())
+    assert not standalone(Scope("site", selected=("nvidia_dcgm_exporter",)), Cluster())
+    assert not standalone(Scope("site"), labelled_cluster())
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ Object = dict[str, Any]
 CONFIG = json.loads((HOME / "kubelet.json").read_text())
 NODE: str = CONFIG["name"]
 ADDRESS: str = CONFIG["address"]
-RESOURCE = "/apis/resource.k8s.io/v1"
+RESOURCE = f"/apis/resource.k8s.io/{CONFIG['resource_version']}"
 TLS = ssl.create_default_context(cafile=HOME / "ca.crt")
 
 

@@ -45,17 +45,21 @@ def withdraw(selector: str = "") -> None:
 
 
 def prepare(pod: api.Object) -> dict[str, list[machine.Gpu]]:
-    """The GPUs of each of the pod's claims."""
+    """The GPUs of each of the pod's claims, and of each request in it, as claim/request."""
     generated = {entry["name"]: entry["resourceClaimName"] for entry in pod["status"].get("resourceClaimStatuses", [])}
     by_name = {_device_name(gpu): gpu for gpu in mig.devices(machine.gpus())}
-    claims = {}
+    claims: dict[str, list[machine.Gpu]] = {}
     for entry in pod["spec"].get("resourceClaims", []):
         if not plugin_is_running():
             raise NotStarted(f"DRA driver {GPU_DRIVER} is not registered", "ContainerCreating")
         name = entry.get("resourceClaimName") or generated[entry["name"]]
         claim = api.call("GET", f"{api.RESOURCE}/namespaces/{pod['metadata']['namespace']}/resourceclaims/{name}")
         results = claim["status"]["allocation"]["devices"]["results"]
-        claims[entry["name"]] = [by_name[result["device"]] for result in results if result["driver"] == GPU_DRIVER]
+        for result in (result for result in results if result["driver"] == GPU_DRIVER):
+            if result["device"] not in by_name or machine.fault("unprepared") is not None:
+                raise NotStarted(f"failed to prepare dynamic resources: {result['device']}", "ContainerCreating")
+            for key in (entry["name"], f"{entry['name']}/{result['request']}"):
+                claims.setdefault(key, []).append(by_name[result["device"]])
     return claims
 
 
@@ -73,6 +77,11 @@ def _plugin_preconditions(container: Container, driver: str) -> str:
     for probe in ("startupProbe", "livenessProbe"):
         if (check := container.spec.get(probe)) and str(check["grpc"]["port"]) != env.get("HEALTHCHECK_PORT"):
             raise NotStarted(f"{probe} failed: connection refused")
+    gates = dict(pair.split("=") for pair in env.get("FEATURE_GATES", "").split(",") if pair)
+    if set(gates.values()) - {"true", "false"} or ("IMEX_MODE" in env and "HostManagedIMEXDaemon" not in gates):
+        raise NotStarted(f"invalid feature gates: {gates}")
+    if gates.get("PassthroughSupport") == "true" and driver == GPU_DRIVER:
+        container.require_mount("/host-root", "/")
     if driver in registered:
         raise NotStarted(f"another plugin for {driver} is running")
     container.call("GET", f"{api.RESOURCE}/resourceclaims?limit=1")
@@ -118,6 +127,8 @@ def _publish(container: Container, driver: str, devices: list[api.Object]) -> No
     node = container.call("GET", f"/api/v1/nodes/{container.env['NODE_NAME']}")["metadata"]
     owner = {"apiVersion": "v1", "kind": "Node", "name": node["name"], "uid": node["uid"], "controller": True}
     pool = {"name": node["name"], "generation": 1, "resourceSliceCount": 1}
+    if api.RESOURCE.endswith("v1beta1"):
+        devices = [{"name": device.pop("name"), "basic": device} for device in devices]
     body = {
         "metadata": {"generateName": f"{node['name']}-{driver}-", "ownerReferences": [owner]},
         "spec": {"driver": driver, "nodeName": node["name"], "pool": pool, "devices": devices},

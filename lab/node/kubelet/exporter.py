@@ -2,7 +2,7 @@
 
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from lab.node import metrics
+from lab.node import kernel, metrics
 from lab.node.kubelet import api
 from lab.node.kubelet.container import Container, NotStarted
 
@@ -53,7 +53,9 @@ class Metrics(BaseHTTPRequestHandler):
 
 def _open_gpus(container: Container) -> None:
     container.require_privileged()
-    if not container.gpus:
+    if container.env.get("LD_LIBRARY_PATH") == "/usr/local/nvidia/lib64":
+        container.require_mount("/usr/local/nvidia", kernel.GKE_ROOT)
+    elif not container.gpus:
         raise NotStarted("Cannot load NVML; DCGM will proceed without managing GPUs")
     container.require_driver()
     container.hold("nvidiactl")

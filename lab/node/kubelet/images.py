@@ -1,7 +1,10 @@
 """Which part each image plays."""
 
-from lab.node import kernel, machine
-from lab.node.kubelet import dra, exporter
+import subprocess
+import sys
+
+from lab.node import kernel, launcher, machine
+from lab.node.kubelet import device_plugin, dra, exporter
 from lab.node.kubelet.container import Container, NotStarted
 
 
@@ -11,6 +14,19 @@ def start(container: Container) -> None:
     if tag not in tags:
         raise NotStarted(f"failed to pull image {container.spec['image']}: not found", "ImagePullBackOff")
     program(container)
+
+
+def _cuda_sample(container: Container) -> None:
+    if container.spec.get("command", [""])[0] != "nvidia-smi":
+        _vector_add(container)
+    elif not container.gpus:
+        # The runtime injects that program along with a GPU.
+        container.result = (128, 'exec: "nvidia-smi": executable file not found in $PATH')
+    else:
+        program = [sys.executable, "-c", launcher("nvidia_smi"), *container.spec["command"][1:]]
+        visible = {"LAB_VISIBLE_GPUS": " ".join(str(gpu.minor) for gpu in container.gpus)}
+        done = subprocess.run(program, env=visible, capture_output=True, text=True, check=False)
+        container.result = (done.returncode, done.stdout)
 
 
 def _vector_add(container: Container) -> None:
@@ -33,5 +49,7 @@ IMAGES = {
     "dra-driver-nvidia-gpu": (("v0.4.1", "v0.5.0"), dra.start),
     "dcgm": (("4.6.0-1-ubuntu24.04",), exporter.start_engine),
     "dcgm-exporter": (("4.6.0-4.8.3-distroless",), exporter.start),
-    "cuda-sample": (("vectoradd-cuda12.5.0", "vectoradd-cuda12.5.0-ubuntu22.04"), _vector_add),
+    "cuda-sample": (("vectoradd-cuda12.5.0", "vectoradd-cuda12.5.0-ubuntu22.04"), _cuda_sample),
+    "k8s-device-plugin": (("v0.20.0",), device_plugin.start),
+    "nvidia-gpu-device-plugin": (("gke",), device_plugin.start_gke),
 }

@@ -6,7 +6,7 @@ import threading
 import time
 from pathlib import Path
 
-from lab.node.kubelet import api, dra, exporter
+from lab.node.kubelet import api, dra, exporter, logs
 from lab.node.kubelet.pods import Pods
 
 PODS = f"/api/v1/pods?fieldSelector=spec.nodeName={api.NODE}"
@@ -16,10 +16,9 @@ LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
 def main() -> None:
     while not _register():
         time.sleep(0.5)
-    wake = threading.Event()
-    for job in (_renew_lease, exporter.serve, lambda: _watch_pods(wake)):
+    wake, pods = threading.Event(), Pods()
+    for job in (_renew_lease, exporter.serve, lambda: logs.serve(pods), lambda: _watch_pods(wake)):
         threading.Thread(target=job, daemon=True).start()
-    pods = Pods()
     while True:
         wake.clear()
         settled = False
@@ -37,6 +36,7 @@ def _register() -> bool:
         "allocatable": resources,
         "addresses": [{"type": "InternalIP", "address": api.ADDRESS}, {"type": "Hostname", "address": api.NODE}],
         "conditions": [{"type": "Ready", "status": "True", "reason": "KubeletReady", "lastHeartbeatTime": api.now()}],
+        "daemonEndpoints": {"kubeletEndpoint": {"Port": logs.PORT}},
         "nodeInfo": {
             "machineID": Path("/etc/machine-id").read_text().strip(),
             "bootID": Path("/proc/sys/kernel/random/boot_id").read_text().strip(),
@@ -47,9 +47,10 @@ def _register() -> bool:
         },
     }
     labels = {"kubernetes.io/hostname": api.NODE, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
+    spec = {"taints": api.CONFIG["taints"]}
     try:
         with contextlib.suppress(api.ApiError):
-            api.call("POST", "/api/v1/nodes", {"metadata": {"name": api.NODE, "labels": labels}})
+            api.call("POST", "/api/v1/nodes", {"metadata": {"name": api.NODE, "labels": labels}, "spec": spec})
         api.call("PATCH", f"/api/v1/nodes/{api.NODE}/status", {"status": status})
         dra.withdraw()
     except (OSError, api.ApiError):

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from lab.node import machine
-from lab.node.kubelet import api, dra, exporter, images, runtime
+from lab.node.kubelet import api, device_plugin, dra, exporter, images, runtime
 from lab.node.kubelet.container import Container, NotStarted
 
 
@@ -18,6 +18,12 @@ class PodState:
 class Pods:
     def __init__(self) -> None:
         self.states: dict[str, PodState] = {}
+
+    def log(self, namespace: str, name: str, container: str) -> str | None:
+        for each in (state.containers.get(container) for state in list(self.states.values())):
+            if each and (each.pod["metadata"]["namespace"], each.pod["metadata"]["name"]) == (namespace, name):
+                return each.result[1] if each.result else ""
+        return None
 
     def sync(self, pods: list[api.Object]) -> bool:
         """Returns whether every pod has settled."""
@@ -38,6 +44,7 @@ def _sync_pod(pod: api.Object, state: PodState) -> bool:
         return True
     if pod["status"].get("phase") in ("Succeeded", "Failed"):
         state.prepared = False
+        device_plugin.taken.pop(metadata["uid"], None)
         return True
     status = _run(pod, state)
     if status != state.reported:
@@ -51,7 +58,7 @@ def _run(pod: api.Object, state: PodState) -> api.Object:
     statuses: dict[str, list[api.Object]] = {"initContainers": [], "containers": []}
     for kind, entries in statuses.items():
         for container in spec.get(kind, []):
-            if any(entry["state"]["waiting"] for entry in statuses["initContainers"]):
+            if any(not _succeeded(entry) for entry in statuses["initContainers"]):
                 current: api.Object = {"waiting": {"reason": "PodInitializing", "message": ""}}
             else:
                 current = _container_state(pod, container, state)
@@ -68,6 +75,8 @@ def _run(pod: api.Object, state: PodState) -> api.Object:
     phase = "Running" if any(current["running"] for current in states) else "Pending"
     if all(current["terminated"] for current in states):
         phase = "Failed" if any(current["terminated"]["exitCode"] for current in states) else "Succeeded"
+    if any(entry["state"]["terminated"] and not _succeeded(entry) for entry in statuses["initContainers"]):
+        phase = "Failed"
     ready = str(all(entry["ready"] for entry in statuses["containers"]))
     return {
         "phase": phase,
@@ -78,6 +87,10 @@ def _run(pod: api.Object, state: PodState) -> api.Object:
         "initContainerStatuses": statuses["initContainers"],
         "containerStatuses": statuses["containers"],
     }
+
+
+def _succeeded(status: api.Object) -> bool:
+    return bool(status["state"]["terminated"]) and not status["state"]["terminated"]["exitCode"]
 
 
 def _container_state(pod: api.Object, spec: api.Object, state: PodState) -> api.Object:
@@ -122,7 +135,12 @@ def _injected_gpus(pod: api.Object, spec: api.Object, state: PodState) -> list[m
     state.prepared = bool(claims)
     # With CDI off, containerd starts the container all the same, without its devices.
     used = spec.get("resources", {}).get("claims", []) if config.get("enableCDI") else []
-    return [gpu for claim in used for gpu in claims[claim["name"]]]
+    gpus = [gpu for claim in used for gpu in claims["/".join(filter(None, (claim["name"], claim.get("request"))))]]
+    gpus += device_plugin.allocate(pod, spec, is_init=spec in pod["spec"].get("initContainers", []))
+    # CUDA images ask for every GPU, and a default nvidia runtime obeys them.
+    declines = {"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"} in spec.get("env", [])
+    helps_itself = config["containerd"]["defaultRuntimeName"] == "nvidia" and "cuda" in spec["image"] and not declines
+    return gpus or (machine.visible_gpus() if helps_itself else [])
 
 
 def _stop(state: PodState) -> None:
@@ -130,4 +148,6 @@ def _stop(state: PodState) -> None:
         container.stop()
         dra.stopped(container)
         exporter.stopped(container)
+        device_plugin.stopped(container)
+        device_plugin.taken.pop(container.pod["metadata"]["uid"], None)
     state.containers.clear()

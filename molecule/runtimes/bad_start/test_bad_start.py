@@ -9,7 +9,7 @@ TRAP = "[Service]\nExecStartPre=bash -c '! grep -rq nvidia /srv /etc/containerd 
 ROOT = "mkdir -p /tmp/root/usr/{bin,lib64,lib/x86_64-linux-gnu} && cd /tmp/root && ln -s usr/lib64 lib64"
 ROOT += " && cp -L --parents /usr/bin/sleep /usr/lib/x86_64-linux-gnu/libc.so.6 /usr/lib64/ld-* ."
 START = {
-    "containerd": "ctr run --detach --rootfs /tmp/root job /usr/bin/sleep 9999",
+    "containerd": "ctr run --detach --net-host --cpu-shares 0 --rootfs /tmp/root job /usr/bin/sleep 9999",
     "docker": "tar -c . | docker import - job && docker run --detach --network host job /usr/bin/sleep 9999",
 }
 

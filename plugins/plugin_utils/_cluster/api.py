@@ -1,9 +1,11 @@
 """Calls to the API server, each with a deadline and retries. Objects are plain dictionaries."""
 
 import json
+import random
 import re
 import time
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import urllib3
@@ -11,34 +13,50 @@ from kubernetes.client import ApiClient
 from openshift.dynamic import DynamicClient
 from openshift.dynamic.exceptions import DynamicApiError
 
-from .._names import MANAGER
+from .._names import MANAGER, resource_api
 
 Object = dict[str, Any]
 
 CONNECT_SECONDS, READ_SECONDS = 5, 60
-RETRY_DELAYS = (0.25, 1, 3)
+RETRY_DELAYS = (0.25, 0.5, 1, 2, 4, 8)
+# An API server that has never answered is more likely misnamed than restarting.
+FIRST_CONTACT_RETRIES = 2
+LONGEST_RETRY_AFTER = 30
 TRANSIENT = (429, 500, 502, 503, 504)
 PAGE_SIZE = 500
 
 
 class ClusterError(Exception):
-    def __init__(self, message: str, status: int = 0) -> None:
+    def __init__(self, message: str, status: int = 0, retry_after: float = 0) -> None:
         super().__init__(message)
-        self.status = status
+        self.status, self.retry_after = status, retry_after
 
 
 class Api:
-    def __init__(self, api_client: ApiClient) -> None:
+    def __init__(self, api_client: ApiClient, *, first_contact: bool = False) -> None:
+        self._delays = RETRY_DELAYS[:FIRST_CONTACT_RETRIES] if first_contact else RETRY_DELAYS
         self.server: str = api_client.configuration.host
         # No discoverer: the stock one shares a cache file between runs, and we need only a few API groups.
         self._client = DynamicClient(api_client, discoverer=lambda *_: None)
         self._kinds: dict[str, dict[str, Object]] = {}
 
+    @cached_property
+    def group_versions(self) -> set[str]:
+        groups = self.call("get", "/apis")["groups"]
+        return {"v1", *(version["groupVersion"] for group in groups for version in group["versions"])}
+
+    @property
+    def resource_api(self) -> str:
+        return resource_api(self.group_versions)
+
+    def kinds(self, api_version: str) -> dict[str, Object]:
+        listing = self.get_path(_group_path(api_version)) or {"resources": []}
+        self._kinds[api_version] = {item["kind"]: item for item in listing["resources"] if "/" not in item["name"]}
+        return self._kinds[api_version]
+
     def serves(self, api_version: str, kind: str) -> bool:
-        if kind not in self._kinds.get(api_version, {}):
-            listing = self.get_path(_group_path(api_version)) or {"resources": []}
-            self._kinds[api_version] = {item["kind"]: item for item in listing["resources"] if "/" not in item["name"]}
-        return kind in self._kinds[api_version]
+        # Asked again for a kind that is missing, since a CRD may have brought it.
+        return bool(api_version) and (kind in self._kinds.get(api_version, {}) or kind in self.kinds(api_version))
 
     def is_namespaced(self, api_version: str, kind: str) -> bool:
         return self.serves(api_version, kind) and self._kinds[api_version][kind]["namespaced"]
@@ -61,11 +79,14 @@ class Api:
                 raise
             return None
 
-    def items(self, api_version: str, kind: str, namespace: str = "", **selectors: str) -> Iterator[Object]:
+    def items(self, api_version: str, kind: str, namespace: str = "", **selectors: Any) -> Iterator[Object]:
+        """Nothing, for a kind that the cluster does not serve."""
+        if api_version not in self.group_versions or not self.serves(api_version, kind):
+            return
         path, token = self.path(api_version, kind, namespace), None
         while True:
             page = self.call("get", path, None, limit=PAGE_SIZE, _continue=token, **selectors)
-            yield from page["items"]
+            yield from ({"apiVersion": api_version, "kind": kind, **item} for item in page["items"])
             if not (token := page["metadata"].get("continue")):
                 return
 
@@ -78,6 +99,7 @@ class Api:
             content_type="application/apply-patch+yaml; charset=utf-8",
             field_manager=MANAGER,
             force_conflicts="true" if force else None,
+            retry_conflicts=force,  # with force, one is only a race with another writer
             dry_run="All" if dry_run else None,
             query_params=[("fieldValidation", "Strict")],
         )
@@ -85,21 +107,24 @@ class Api:
     def merge(self, path: str, patch: Object) -> Object:
         return self.call("patch", path, patch, content_type="application/merge-patch+json", field_manager=MANAGER)
 
-    def delete(self, path: str) -> None:
+    def delete(self, path: str, **options: object) -> None:
         try:
-            self.call("delete", path)
+            self.call("delete", path, options or None)
         except ClusterError as error:
             if error.status != 404:
                 raise
 
-    def call(self, method: str, path: str, body: Object | str | None = None, **options: Any) -> Object:
-        for delay in RETRY_DELAYS:
+    def call(
+        self, method: str, path: str, body: Object | str | None = None, *, retry_conflicts: bool = False, **options: Any
+    ) -> Object:
+        for delay in self._delays:
             try:
                 return dict(json.loads(self.text(method, path, body, **options)))
             except ClusterError as error:
-                if error.status not in (0, *TRANSIENT):
+                if error.status not in (0, *TRANSIENT) and not (retry_conflicts and error.status == 409):
                     raise
-            time.sleep(delay)
+                # With jitter, or the workers of a large run would all come back at once.
+                time.sleep(min(error.retry_after, LONGEST_RETRY_AFTER) + delay * random.uniform(0.5, 1.5))
         return dict(json.loads(self.text(method, path, body, **options)))
 
     def text(
@@ -113,7 +138,8 @@ class Api:
             )
             return str(response.data.decode("utf-8", "replace"))
         except DynamicApiError as error:
-            raise ClusterError(self._explain(error), error.status or 0) from None
+            wait = str((error.headers or {}).get("Retry-After", ""))
+            raise ClusterError(self._explain(error), error.status or 0, int(wait) if wait.isdigit() else 0) from None
         except (urllib3.exceptions.HTTPError, OSError) as error:
             cause = str(getattr(error, "reason", error)).rpartition("): ")[2].rpartition(">: ")[2]
             raise ClusterError(f"The cluster at {self.server} cannot be reached: {cause}.") from None

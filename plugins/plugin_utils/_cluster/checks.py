@@ -2,30 +2,43 @@
 
 import contextlib
 from collections.abc import Callable
+from functools import partial
 
 from ...module_utils import _checks, _metrics
 from ...module_utils._checks import Result
 from ...module_utils._versions import numbers
 from .. import _names
+from . import pod_checks
 from .api import Api, ClusterError
+from .probe_pods import ProbePods
 from .targets import NotYet, Target, View
-from .waiting import Poll, Say
-from .workload import WorkloadPods
+from .waiting import Poll
 
 
-def run(api: Api, targets: list[Target], test_pods: WorkloadPods, timeout: int, say: Say) -> None:
+def run(
+    api: Api,
+    targets: list[Target],
+    test_pods: ProbePods,
+    poll: Poll,
+    on_done: Callable[[Target], None] = lambda _: None,
+) -> None:
     """Fill in each target's results. A check that is not true yet is tried again until the deadline."""
     checks: dict[str, Callable[[View, Target], Result]] = {
         "dra": _check_dra,
-        "workload": test_pods.check,
+        "device_plugin": _check_device_plugin,
+        **{name: partial(pod_checks.run, check, test_pods) for name, check in pod_checks.CHECKS.items()},
         "metrics": _check_metrics,
     }
-    poll = Poll(timeout, say)
     unsettled: dict[tuple[str, str], NotYet] = {}
     try:
         for _ in poll:
             view = View(api, [target.node.name for target in targets if "metrics" in target.open_checks()])
             unsettled = {key: wait for target in targets for key, wait in _advance(view, target, checks).items()}
+            for target in (target for target in targets if not target.open_checks()):
+                with contextlib.suppress(ClusterError):
+                    test_pods.clean_up(target.node.name)
+                on_done(target)
+            targets = [target for target in targets if target.open_checks()]
             if not unsettled:
                 return
             (node, name), wait = next(iter(unsettled.items()))
@@ -37,8 +50,16 @@ def run(api: Api, targets: list[Target], test_pods: WorkloadPods, timeout: int, 
     for target in targets:
         for name in target.open_checks():
             last = unsettled.get((target.node.name, name))
-            late = _checks.failed(f"{last} (waited {timeout} s)", last.fix) if last else _checks.skipped("time ran out")
-            target.results[name] = _checks.blocked_by_prerequisite(name, target.results) or late
+            late = _checks.failed(f"{last} (waited {poll.timeout:.0f} s)", last.fix) if last else None
+            target.results[name] = _blocked(name, target) or late or _checks.skipped("time ran out")
+        on_done(target)
+
+
+def _blocked(name: str, target: Target) -> Result | None:
+    # What runs in the test pod needs an allocator first.
+    blocked = _checks.blocked_by_prerequisite(name, target.results)
+    without_pod = {key: result for key, result in target.results.items() if key in _checks.ALLOCATOR_CHECKS}
+    return blocked or (_checks.blocked_by_prerequisite("workload", without_pod) if name in _checks.POD_CHECKS else None)
 
 
 def _advance(
@@ -46,10 +67,14 @@ def _advance(
 ) -> dict[tuple[str, str], NotYet]:
     waits: dict[tuple[str, str], NotYet] = {}
     for name in target.open_checks():
-        if any((target.node.name, earlier) in waits for earlier in _checks.PREREQUISITES[name]):
+        needs = (
+            *_checks.PREREQUISITES.get(name, ()),
+            *(_checks.ALLOCATOR_CHECKS if name in _checks.POD_CHECKS else ()),
+        )
+        if any((target.node.name, earlier) in waits for earlier in needs):
             continue
         try:
-            target.results[name] = _checks.blocked_by_prerequisite(name, target.results) or checks[name](view, target)
+            target.results[name] = _blocked(name, target) or checks[name](view, target)
         except NotYet as wait:
             waits[target.node.name, name] = wait
         except ClusterError as error:
@@ -59,6 +84,21 @@ def _advance(
             else:
                 waits[target.node.name, name] = NotYet(str(error).rstrip("."), fix)
     return waits
+
+
+def _check_device_plugin(view: View, target: Target) -> Result:
+    fix = "Read the log of the node's device plugin, which also says which GPUs it holds to be unhealthy."
+    is_ours = _names.DEVICE_PLUGIN in target.own_roles
+    if is_ours:
+        if not target.node.runs(_names.DEVICE_PLUGIN):
+            return _not_installed(_names.DEVICE_PLUGIN)
+        view.ready_pod(target, _names.DEVICE_PLUGIN)
+    offered = view.nodes.get(target.node.name, target.node).offered
+    # Someone else's may share GPUs in ways of its own, or hide MIG instances.
+    least = len(target.devices) * target.replicas if is_ours else len(target.gpus)
+    if sum(offered.values()) < max(least, 1):
+        raise NotYet(f"the Node offers {sum(offered.values())} GPU(s), and should offer {least or 'some'}", fix)
+    return _checks.passed(f"the Node offers {', '.join(f'{count} {name}' for name, count in offered.items())}")
 
 
 def _check_dra(view: View, target: Target) -> Result:
@@ -94,7 +134,7 @@ def _check_metrics(view: View, target: Target) -> Result:
             return _not_installed(_names.EXPORTER)
         pod = view.ready_pod(target, _names.EXPORTER)
     else:
-        found = [pod for pod in view.all_pods.get(target.node.name, []) if pod.is_exporter]
+        found = [pod for pod in view.all_pods.get(target.node.name, []) if pod.plays == _names.EXPORTER]
         if not found:
             raise NotYet("no dcgm-exporter pod runs on the node", "Install one, or set nvidia_dcgm_exporter_enabled.")
         pod = found[0]

@@ -25,7 +25,7 @@ def close(api: Api, name: str, timeout: int, say: Say, *, for_reboot: bool) -> l
         if not arrived:
             # Claim holders first: only the DRA plugin can release them.
             for role in reversed(_names.CLUSTER_ROLES):
-                node = _take_off(api, node, role, Poll(timeout, say))
+                node = take_off(api, node, role, Poll(timeout, say))
     except ClusterError:
         _undo(api, node, before)
         raise
@@ -56,7 +56,7 @@ def _cordon(node: Node) -> nodes.Change:
     return nodes.Change(annotations={_names.CLOSED_ANNOTATION: json.dumps(closure)}, cordoned=True)
 
 
-def _take_off(api: Api, node: Node, role: str, poll: Poll) -> Node:
+def take_off(api: Api, node: Node, role: str, poll: Poll) -> Node:
     if node.runs(role):
         node, _ = nodes.update(api, node, lambda _: nodes.Change(labels={_names.node_label(role): None}))
     for _ in poll:

@@ -19,7 +19,7 @@ ENVIRONMENT = {
 }
 
 
-def connect(kubeconfig: str | None, context: str | None) -> Api:
+def connect(kubeconfig: str | None, context: str | None, *, first_contact: bool = True) -> Api:
     given = {name: value for name, value in os.environ.items() if name.startswith("K8S_AUTH_") and value}
     if kubeconfig:
         # What the playbook names must not be redirected by whatever happens to be in the environment.
@@ -40,7 +40,7 @@ def connect(kubeconfig: str | None, context: str | None) -> Api:
         urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
     configuration.host = configuration.host.rstrip("/")
     configuration.retries = 0  # Api retries
-    return Api(client.ApiClient(configuration))
+    return Api(client.ApiClient(configuration), first_contact=first_contact)
 
 
 def _load_kubeconfig(configuration: client.Configuration, kubeconfig: str | None, context: str | None) -> None:

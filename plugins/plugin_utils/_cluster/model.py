@@ -1,6 +1,7 @@
 """The little that planning needs of Nodes, pods and devices, so that large clusters fit in memory."""
 
 import json
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,8 +21,13 @@ class Node:
     ready: bool = True
     machine_id: str = ""
     system_uuid: str = ""
-    # What a classic device plugin offers.
-    plugin_gpus: int = 0
+    boot_id: str = ""
+    # By resource name, what a classic device plugin offers.
+    offered: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def plugin_gpus(self) -> int:
+        return sum(self.offered.values())
 
     def runs(self, role: str) -> bool:
         return self.labels.get(_names.node_label(role)) == "true"
@@ -59,9 +65,13 @@ class Pod:
     node: str = ""
     # Which of our components it belongs to; empty for anyone else's pod.
     component: str = ""
+    # The name of its DaemonSet or other controller, and the digest of our template that it was made from.
+    owner: str = ""
     template: str = ""
-    is_exporter: bool = False
-    requests_gpu: bool = False
+    # The role whose job it does, going by its image, whoever installed it.
+    plays: str = ""
+    # By resource name, what it asks of a device plugin.
+    requests: tuple[tuple[str, int], ...] = ()
     # A DaemonSet's or a static pod, which no drain would move.
     is_fixture: bool = False
     # Empty once it is ready.
@@ -79,6 +89,16 @@ class Device:
     driver_version: str
 
 
+@dataclass(frozen=True)
+class Operator:
+    """A ClusterPolicy or GPUCluster."""
+
+    kind: str
+    name: str
+    # Of our host roles, those whose job it does too.
+    host_roles: tuple[str, ...]
+
+
 @dataclass
 class Cluster:
     nodes: dict[str, Node] = field(default_factory=dict)
@@ -89,13 +109,18 @@ class Cluster:
     claimants: set[str] = field(default_factory=set)
     # The (Node, device) pairs that are allocated to a user's claim.
     allocated: set[tuple[str, str]] = field(default_factory=set)
-    serves_dra: bool = True
+    # The optional APIs that it serves.
+    apis: Collection[str] = _names.RESOURCE_APIS[:1]
+    operators: list[Operator] = field(default_factory=list)
+    # Users' ResourceClaims for NVIDIA's devices, and their ComputeDomains, each as kind and name.
+    user_claims: list[str] = field(default_factory=list)
+    compute_domains: list[str] = field(default_factory=list)
 
     def workloads(self, node: str, *, all_kinds: bool) -> list[Pod]:
         """Other people's pods that hold a GPU or, with `all_kinds`, that a reboot would cost their work."""
         others = (pod for pod in self.pods.get(node, []) if not pod.component)
         return [
-            pod for pod in others if pod.requests_gpu or pod.uid in self.claimants or (all_kinds and not pod.is_fixture)
+            pod for pod in others if pod.requests or pod.uid in self.claimants or (all_kinds and not pod.is_fixture)
         ]
 
     def own_pods(self, node: str, role: str) -> list[Pod]:

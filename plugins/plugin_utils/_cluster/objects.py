@@ -1,16 +1,26 @@
 """Compares objects with the cluster by server-side dry run, and applies those that differ."""
 
+import copy
+import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import yaml
 
+from ...module_utils._packages import without_passwords
 from .. import _names
 from .api import Api, ClusterError, Object
+from .waiting import Poll
 
 PARALLEL_REQUESTS = 8
 OWNERSHIP_LABELS = (_names.MANAGED_BY_LABEL, _names.INSTANCE_LABEL, _names.COMPONENT_LABEL)
 SERVER_FIELDS = ("managedFields", "resourceVersion", "generation", "uid", "creationTimestamp")
+IMMUTABLE = re.compile(r"immutable|cannot change roleRef|may not change once set")
+# Deleting one of these deletes what is in it.
+NEVER_REPLACED = ("Namespace", "CustomResourceDefinition", "PersistentVolumeClaim", "PersistentVolume")
+SECRET_NAME = re.compile(r"PASS|TOKEN|SECRET|KEY|CREDENTIAL|AUTH", re.I)
+SECRET_FLAG = re.compile(rf"^(-\S*(?:{SECRET_NAME.pattern})\S*?=).*", re.I | re.S)
+STAND_IN_NAMESPACE = "default"
 
 
 class ForeignObject(ClusterError):
@@ -22,12 +32,15 @@ class Difference:
     definition: Object
     before: Object | None
     after: Object
+    # A field differs that cannot be changed, so the object is deleted first.
+    replaces: bool = False
 
     def __str__(self) -> str:
-        return _title(self.definition)
+        return title(self.definition)
 
     def as_diff(self) -> dict[str, str]:
-        before, after = (yaml.safe_dump(side, allow_unicode=True) if side else "" for side in (self.before, self.after))
+        sides = (_without_secrets(side) for side in (self.before, self.after))
+        before, after = (yaml.safe_dump(side, allow_unicode=True) if side else "" for side in sides)
         if self.definition["kind"] == "Secret":
             before, after = "", "(the content of a Secret is not shown)\n"
         return {"before_header": str(self), "before": before, "after_header": str(self), "after": after}
@@ -40,18 +53,74 @@ def differences(api: Api, definitions: list[Object]) -> list[Difference]:
     def compare(definition: Object) -> Difference | None:
         live = api.get_path(api.path_of(definition)) if served[definition["apiVersion"], definition["kind"]] else None
         if live is None:
-            return Difference(definition, None, definition)
+            return Difference(definition, None, _as_created(api, definition))
         definition = _as_guest(definition, live) if definition["kind"] == "Namespace" else _if_ours(definition, live)
-        before, after = _essence(live), _essence(_apply(api, definition, dry_run=True))
+        before = _essence(live)
+        try:
+            after = _essence(_apply(api, definition, dry_run=True))
+        except ClusterError as error:
+            if error.status != 422 or not IMMUTABLE.search(str(error)) or definition["kind"] in NEVER_REPLACED:
+                raise
+            return Difference(definition, before, definition, replaces=True)
         return None if before == after else Difference(definition, before, after)
 
     with ThreadPoolExecutor(PARALLEL_REQUESTS) as pool:
         return [difference for difference in pool.map(compare, definitions) if difference]
 
 
+def deletion(live: Object) -> Difference:
+    return Difference(live, _essence(live), {})
+
+
 def apply(api: Api, changes: list[Difference]) -> None:
     for change in changes:
+        if change.replaces:
+            _make_way(api, change)
         _apply(api, change.definition, dry_run=False)
+
+
+def _make_way(api: Api, change: Difference) -> None:
+    assert change.before
+    path, selector = api.path_of(change.definition), change.definition.get("spec", {}).get("selector", {})
+    pod_labels = change.before.get("spec", {}).get("template", {}).get("metadata", {}).get("labels", {})
+    # Pods that the new DaemonSet will adopt keep running: an allocator must not vanish from every node at once.
+    adopts = change.definition["kind"] == "DaemonSet" and selector["matchLabels"].items() <= pod_labels.items()
+    api.delete(path, propagationPolicy="Orphan" if adopts else "Background")
+    if not any(api.get_path(path) is None for _ in Poll(60, lambda _: None)):
+        raise ClusterError(f"{change} has to be replaced, and does not go away.", 409)
+
+
+def _as_created(api: Api, definition: Object) -> Object:
+    """With the server's defaults, and past its validation. What goes into a namespace to come is tried in another."""
+    namespace = definition["metadata"].get("namespace")
+    for place in dict.fromkeys([namespace, namespace and STAND_IN_NAMESPACE]):
+        try:
+            created = _essence(_apply(api, _moved(definition, place), dry_run=True))
+        except ClusterError as error:
+            # It may need a namespace, a label on that, a role or a CRD, which this run applies first.
+            too_early = error.status == 404 or "admin-access" in str(error)
+            if not (too_early or (error.status == 403 and place != namespace)):
+                raise
+        else:
+            return _moved(created, namespace)
+    return definition
+
+
+def _moved(item: Object, namespace: str | None) -> Object:
+    return {**item, "metadata": {**item["metadata"], "namespace": namespace}} if namespace else item
+
+
+def _without_secrets(item: Object | None) -> Object | None:
+    shown = copy.deepcopy(item)
+    for container in (shown or {}).get("spec", {}).get("template", {}).get("spec", {}).get("containers", []):
+        for entry in (entry for entry in container.get("env", []) if "value" in entry):
+            entry["value"] = "(not shown)" if SECRET_NAME.search(entry["name"]) else without_passwords(entry["value"])
+        container |= (
+            {"args": [SECRET_FLAG.sub(r"\1(not shown)", word) for word in container["args"]]}
+            if "args" in container
+            else {}
+        )
+    return shown
 
 
 def _apply(api: Api, definition: Object, dry_run: bool) -> Object:
@@ -62,10 +131,10 @@ def _apply(api: Api, definition: Object, dry_run: bool) -> Object:
     except ClusterError as error:
         if error.status == 409 and not force:
             raise ForeignObject(
-                f"{_title(definition)} exists, and its owner has given it labels that keep our pods out. "
+                f"{title(definition)} exists, and its owner has given it labels that keep our pods out. "
                 "Set nvidia_cluster_namespace to a namespace of our own."
             ) from None
-        raise ClusterError(f"{_title(definition)} cannot be applied. {error}", error.status) from None
+        raise ClusterError(f"{title(definition)} cannot be applied. {error}", error.status) from None
 
 
 def _if_ours(definition: Object, live: Object) -> Object:
@@ -73,15 +142,19 @@ def _if_ours(definition: Object, live: Object) -> Object:
     manager, instance = labels.get(_names.MANAGED_BY_LABEL), labels.get(_names.INSTANCE_LABEL)
     if manager != _names.MANAGER:
         raise ForeignObject(
-            f"{_title(definition)} exists and is managed by {manager or 'someone else'}. "
+            f"{title(definition)} exists and is managed by {manager or 'someone else'}. "
             "Remove that installation, or switch our role for it off."
         )
     if instance != definition["metadata"]["labels"].get(_names.INSTANCE_LABEL):
-        raise ForeignObject(
-            f"{_title(definition)} belongs to our installation in the namespace {instance}. "
-            f"A cluster has only one, so set nvidia_cluster_namespace: {instance}."
-        )
+        raise other_installation(definition, instance)
     return definition
+
+
+def other_installation(item: Object, instance: str) -> ForeignObject:
+    return ForeignObject(
+        f"{title(item)} belongs to our installation in the namespace {instance}. "
+        f"A cluster has only one, so set nvidia_cluster_namespace: {instance}."
+    )
 
 
 def _as_guest(definition: Object, live: Object) -> Object:
@@ -97,5 +170,5 @@ def _essence(item: Object) -> Object:
     return {key: value for key, value in item.items() if key != "status"} | {"metadata": metadata}
 
 
-def _title(item: Object) -> str:
+def title(item: Object) -> str:
     return f"{item['kind']} {item['metadata']['name']}"

@@ -1,20 +1,30 @@
 """Reads the cluster into the model, with one paged list per kind."""
 
-from collections.abc import Iterable
+import functools
+import operator
+import re
+from collections import Counter
+from collections.abc import Iterator
 
 from .. import _names
 from .api import Api, Object
-from .model import Cluster, Device, Node, Pod
+from .model import Cluster, Device, Node, Operator, Pod
 
 GPU_RESOURCES = ("nvidia.com/gpu", "nvidia.com/mig-")
+IMAGES = {
+    "dcgm-exporter": _names.EXPORTER,
+    r"nvidia.*(k8s|gpu)-device-plugin": _names.DEVICE_PLUGIN,
+    "dra-driver-nvidia|nvidia.*dra-driver": _names.DRA,
+}
 OWN_PODS = f"{_names.MANAGED_BY_LABEL}={_names.MANAGER}"
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
 
 def cluster(api: Api) -> Cluster:
-    found = Cluster(nodes(api), pods(api), serves_dra=api.serves(_names.RESOURCE_API, "ResourceSlice"))
-    found.devices = devices(api)
-    found.claimants, found.allocated = claims(api)
+    found = Cluster(nodes(api), pods(api), devices(api), apis=api.group_versions & set(_names.OPTIONAL_APIS))
+    found.claimants, found.allocated, found.user_claims = claims(api)
+    found.compute_domains = [_title(item) for item in api.items("resource.nvidia.com/v1beta1", "ComputeDomain")]
+    found.operators = list(_operators(api))
     return found
 
 
@@ -34,9 +44,10 @@ def pods(api: Api, *, only_ours: bool = False, on_node: str = "") -> dict[str, l
 
 def devices(api: Api) -> dict[str, list[Device]]:
     by_node: dict[str, list[Device]] = {}
-    for item in _dra_items(api, "ResourceSlice", field_selector=f"spec.driver={_names.GPU_DRIVER}"):
+    for item in api.items(api.resource_api, "ResourceSlice", field_selector=f"spec.driver={_names.GPU_DRIVER}"):
         for device in item["spec"].get("devices") or []:
-            values = {name: str(*value.values()) for name, value in device.get("attributes", {}).items()}
+            attributes = device.get("basic", device).get("attributes", {})  # v1beta1 nests them
+            values = {name: str(*value.values()) for name, value in attributes.items()}
             # An instance that the DRA driver would make on demand has only its GPU's.
             uuid = values.get("uuid") or values.get("parentUUID", "")
             entry = Device(device["name"], uuid, values.get("type", ""), values.get("driverVersion", ""))
@@ -44,18 +55,28 @@ def devices(api: Api) -> dict[str, list[Device]]:
     return by_node
 
 
-def claims(api: Api) -> tuple[set[str], set[tuple[str, str]]]:
+def claims(api: Api) -> tuple[set[str], set[tuple[str, str]], list[str]]:
+    """As the fields claimants, allocated and user_claims of a Cluster."""
     claimants: set[str] = set()
     allocated: set[tuple[str, str]] = set()
-    for item in _dra_items(api, "ResourceClaim"):
+    of_users = []
+    for item in api.items(api.resource_api, "ResourceClaim"):
         status = item.get("status", {})
+        is_ours = item["metadata"].get("labels", {}).get(_names.MANAGED_BY_LABEL) == _names.MANAGER
         is_test = item["metadata"].get("labels", {}).get(_names.COMPONENT_LABEL) == _names.component(_names.VALIDATION)
-        for result in status.get("allocation", {}).get("devices", {}).get("results", []):
-            if result["driver"].endswith(".nvidia.com"):
-                claimants.update(consumer["uid"] for consumer in status.get("reservedFor", []))
-                if not result.get("adminAccess") and not is_test:
-                    allocated.add((result["pool"], result["device"]))
-    return claimants, allocated
+        results = status.get("allocation", {}).get("devices", {}).get("results", [])
+        for result in (result for result in results if result["driver"].endswith(".nvidia.com")):
+            claimants.update(consumer["uid"] for consumer in status.get("reservedFor", []))
+            if not result.get("adminAccess") and not is_test:
+                allocated.add((result["pool"], result["device"]))
+        requests = item["spec"].get("devices", {}).get("requests", [])
+        options = (option for each in requests for option in each.get("firstAvailable", [each.get("exactly", each)]))
+        asks = any(
+            each.get("deviceClassName", "").endswith(".nvidia.com") and not each.get("adminAccess") for each in options
+        )
+        if asks and not is_ours and not is_test:
+            of_users.append(_title(item))
+    return claimants, allocated, of_users
 
 
 def node(item: Object) -> Node:
@@ -70,14 +91,21 @@ def node(item: Object) -> Node:
         ready=_is_true(status, "Ready"),
         machine_id=status.get("nodeInfo", {}).get("machineID", ""),
         system_uuid=status.get("nodeInfo", {}).get("systemUUID", ""),
-        plugin_gpus=sum(_gpu_amounts(status.get("allocatable", {}))),
+        boot_id=status.get("nodeInfo", {}).get("bootID", ""),
+        offered=dict(_gpu_amounts(status.get("allocatable", {}))),
     )
 
 
 def pod(item: Object) -> Pod:
     metadata, spec = item["metadata"], item["spec"]
     labels = metadata.get("labels", {})
-    containers = spec["containers"] + spec.get("initContainers", [])
+    limits = {
+        kind: [_gpu_amounts(each.get("resources", {}).get("limits", {})) for each in spec.get(kind, [])]
+        for kind in ("containers", "initContainers")
+    }
+    # Init containers run one by one, and hand their devices on.
+    requests = functools.reduce(operator.or_, limits["initContainers"], sum(limits["containers"], Counter[str]()))
+    images = [each.get("image", "") for each in spec["containers"]]
     return Pod(
         namespace=metadata["namespace"],
         name=metadata["name"],
@@ -85,8 +113,9 @@ def pod(item: Object) -> Pod:
         node=spec.get("nodeName", ""),
         component=labels.get(_names.COMPONENT_LABEL, ""),
         template=metadata.get("annotations", {}).get(_names.TEMPLATE_ANNOTATION, ""),
-        is_exporter=any("dcgm-exporter" in container.get("image", "") for container in spec["containers"]),
-        requests_gpu=any(any(_gpu_amounts(each.get("resources", {}).get("limits", {}))) for each in containers),
+        owner=next((owner["name"] for owner in metadata.get("ownerReferences", []) if owner.get("controller")), ""),
+        plays=next((role for sign, role in IMAGES.items() for image in images if re.search(sign, image)), ""),
+        requests=tuple(requests.items()),
         is_fixture=any(owner["kind"] in ("DaemonSet", "Node") for owner in metadata.get("ownerReferences", [])),
         trouble=trouble(item),
     )
@@ -111,13 +140,23 @@ def trouble(item: Object) -> str:
     return status.get("message") or f"it is {status.get('phase', 'Pending')} and not ready"
 
 
-def _dra_items(api: Api, kind: str, **selectors: str) -> Iterable[Object]:
-    return api.items(_names.RESOURCE_API, kind, **selectors) if api.serves(_names.RESOURCE_API, kind) else ()
+def _operators(api: Api) -> Iterator[Operator]:
+    for item in api.items("nvidia.com/v1", "ClusterPolicy"):
+        parts = {"driver": _names.DRIVER, "toolkit": _names.TOOLKIT, "migManager": _names.MIG}
+        roles = tuple(role for part, role in parts.items() if item.get("spec", {}).get(part, {}).get("enabled", True))
+        yield Operator("ClusterPolicy", item["metadata"]["name"], roles)
+    for item in api.items("nvidia.com/v1alpha1", "GPUCluster"):
+        has_driver = any(api.items("nvidia.com/v1alpha1", "NVIDIADriver"))
+        yield Operator("GPUCluster", item["metadata"]["name"], (_names.DRIVER,) * has_driver)
 
 
-def _gpu_amounts(resources: dict[str, str]) -> list[int]:
-    amounts = (amount for name, amount in resources.items() if name.startswith(GPU_RESOURCES))
-    return [int(amount) if amount.isdigit() else 1 for amount in amounts]
+def _title(item: Object) -> str:
+    return f"{item['kind']} {item['metadata']['namespace']}/{item['metadata']['name']}"
+
+
+def _gpu_amounts(resources: dict[str, str]) -> Counter[str]:
+    amounts = {name: amount for name, amount in resources.items() if name.startswith(GPU_RESOURCES)}
+    return +Counter({name: int(amount) if amount.isdigit() else 1 for name, amount in amounts.items()})
 
 
 def _is_true(status: Object, kind: str) -> bool:

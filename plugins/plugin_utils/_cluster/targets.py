@@ -35,7 +35,12 @@ class Target:
     gpus: Sequence[Summary] = ()
     driver: str = ""
     # By role, the digests of the pod templates that this run applied. An older pod proves nothing of them.
-    templates: dict[str, list[str]] = field(default_factory=dict)
+    templates: dict[str, dict[str, str]] = field(default_factory=dict)
+    # How many pods our device plugin lets share each device.
+    replicas: int = 1
+    # Where the administrator has asked for it, a pod that sees GPUs unasked is only a warning.
+    default_runtime_is_ours: bool = False
+    expected_gpus: int = 0
     results: dict[str, _checks.Result] = field(default_factory=dict)
 
     @property
@@ -52,7 +57,8 @@ class Target:
         return [device["uuid"] for device in self.devices.values() if device.get("busy")]
 
     def open_checks(self) -> list[str]:
-        return [name for name in _checks.CLUSTER_CHECKS if name in self.checks and name not in self.results]
+        order = dict.fromkeys((*_checks.ALLOCATOR_CHECKS, *_checks.POD_CHECKS, *_checks.CLUSTER_CHECKS))
+        return [name for name in order if name in self.checks and name not in self.results]
 
 
 class View:
@@ -60,6 +66,10 @@ class View:
 
     def __init__(self, api: Api, nodes_to_scrape: Collection[str]) -> None:
         self.api, self._nodes_to_scrape = api, nodes_to_scrape
+
+    @cached_property
+    def nodes(self) -> dict[str, Node]:
+        return reading.nodes(self.api)
 
     @cached_property
     def devices(self) -> dict[str, list[Device]]:
@@ -78,12 +88,16 @@ class View:
         return Cluster(pods=reading.pods(self.api, only_ours=True))
 
     def ready_pod(self, target: Target, role: str) -> Pod:
-        pods = self._ours.own_pods(target.node.name, role)
+        templates = target.templates.get(role, {})
+        # The pod of a DaemonSet that is about to be pruned proves nothing.
+        pods = [pod for pod in self._ours.own_pods(target.node.name, role) if pod.owner in (templates or [pod.owner])]
         if not pods:
             cause = "" if target.node.ready else ", which is not Ready"
             raise NotYet(f"no pod of {role} is on the Node{cause}", "Look at the events of its DaemonSet and the Node.")
+        if role == _names.DEVICE_PLUGIN and len(pods) < len(templates):
+            raise NotYet("the MPS control daemon has no pod on the Node", "Look at the events of its DaemonSet.")
         for pod in pods:
-            if pod.template not in target.templates.get(role, [pod.template]):
+            if pod.template != templates.get(pod.owner, pod.template):
                 fix = "Look at the DaemonSet's other pods: its rollout stops at those that do not start."
                 raise NotYet(f"pod {pod} still has the earlier settings", fix)
             if pod.trouble:

@@ -13,7 +13,7 @@ class Poll:
     """Iterate to try again and again. The loop ends at the deadline, and also when the playbook was killed."""
 
     def __init__(self, timeout: float, say: Say) -> None:
-        self._say = say
+        self.timeout, self._say = timeout, say
         self._start = time.monotonic()
         self._deadline = self._start + timeout
         self._next_notice = self._start + FIRST_NOTICE

@@ -1,21 +1,23 @@
 """Decides which checks a run owes a host."""
 
-from ...module_utils._checks import CLUSTER_CHECKS, HOST_CHECKS
-from .._names import CLUSTER_ROLES, DCGM, DRA, DRIVER, EXPORTER, MIG, TOOLKIT, VALIDATION
-from . import hardware, records
+from ...module_utils._checks import CLUSTER_CHECKS, HOST_CHECKS, POD_CHECKS
+from .._names import ALLOCATORS, CLUSTER_ROLES, DCGM, DEVICE_PLUGIN, DRA, DRIVER, EXPORTER, MIG, TOOLKIT, VALIDATION
+from . import hardware, pods, records
 from .model import Disruption, Host, Plan, disruption_of
 
 # What a role proves when it runs without nvidia_validation: alone, or picked by its tag.
 PROVES = {
-    DRIVER: ("driver", "health", "fabric", "cuda", "next_boot"),
+    DRIVER: ("driver", "health", "fabric", "cuda", "next_boot", "dcgm_diag", "vfio", "vgpu"),
     MIG: ("driver", "cuda"),
     TOOLKIT: ("driver", "toolkit"),
     DRA: ("driver", "dra", "workload"),
+    DEVICE_PLUGIN: ("driver", "device_plugin", "workload"),
     DCGM: ("driver",),
     EXPORTER: ("driver", "metrics"),
 }
 # With `auto`, these checks follow a role's switch. The others always run.
-FOLLOWS = {"toolkit": TOOLKIT, "dra": DRA, "metrics": EXPORTER}
+FOLLOWS = {"toolkit": TOOLKIT, "dra": DRA, "device_plugin": DEVICE_PLUGIN, "metrics": EXPORTER}
+FOR_VIRTUAL_MACHINES = {"vm-passthrough": "vfio", "vm-vgpu": "vgpu"}
 
 
 def select(host: Host, result: Plan) -> None:
@@ -29,7 +31,7 @@ def select(host: Host, result: Plan) -> None:
 
 
 def _runs_on_host(host: Host, name: str) -> bool:
-    return name in HOST_CHECKS or (name == "metrics" and host.settings.is_on_host(EXPORTER))
+    return host.settings.has_ssh and (name in HOST_CHECKS or (name == "metrics" and host.settings.is_on_host(EXPORTER)))
 
 
 def _awaits_driver_role(host: Host, result: Plan) -> bool:
@@ -65,21 +67,28 @@ def _why_off(host: Host, name: str) -> str:
         return "nvidia_driver_state is absent"
     if not settings.is_on(VALIDATION):
         return f"{VALIDATION} is off"
+    own_check = FOR_VIRTUAL_MACHINES.get(settings["nvidia_workload_type"])
+    if own_check and name != own_check:
+        return f"the node's workload type is {settings['nvidia_workload_type']}"
     if switch != "auto":
         return f"{VALIDATION}_{name}_enabled is false" if switch == "false" else ""
     return _why_not_automatic(host, name)
 
 
 def _why_not_automatic(host: Host, name: str) -> str:
-    settings, gpus = host.settings, hardware.of(host)
-    if name == "fabric" and not (gpus.board or gpus.multi_node_nvlink):
-        return "the host has no NVLink fabric"
-    if name == "next_boot" and not (settings.is_on(DRIVER) or any(host.survey["driver"]["modules"].values())):
-        return "the driver is not a package of the host"
-    if not _runs_on_host(host, name) and not host.node:
-        return "there is no cluster"
-    if name in FOLLOWS and not settings.wants(FOLLOWS[name]):
-        return f"{FOLLOWS[name]} is off"
-    if name == "workload" and host.node and not (settings.wants(DRA) or host.cluster.devices.get(host.node.name)):
-        return "no DRA driver runs on the node"
-    return ""
+    settings, gpus, node = host.settings, hardware.of(host), host.node
+    has_allocator = node and (pods.foreign_allocator(host, node) or any(map(host.will_run, ALLOCATORS)))
+    has_modules = settings.is_on(DRIVER) or any(host.survey["driver"]["modules"].values())
+    reasons = {
+        "it runs only when asked for": name == "dcgm_diag",
+        "the node runs containers": name in FOR_VIRTUAL_MACHINES.values() and settings.runs_containers,
+        "nvidia_node_access is api": name in HOST_CHECKS and name not in POD_CHECKS and not settings.has_ssh,
+        "the host has no NVLink fabric": name == "fabric"
+        and settings.has_ssh
+        and not (gpus.board or gpus.multi_node_nvlink),
+        "the driver is not a package of the host": name == "next_boot" and not has_modules,
+        "there is no cluster": not _runs_on_host(host, name) and not node,
+        f"{FOLLOWS.get(name)} is off": name in FOLLOWS and not settings.wants(FOLLOWS[name]),
+        "no allocator runs on the node": name == "workload" and not has_allocator,
+    }
+    return next((reason for reason, applies in reasons.items() if applies), "")

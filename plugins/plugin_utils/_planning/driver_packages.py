@@ -104,12 +104,15 @@ def wants_imex(host: Host) -> bool:
     # A switch board works without it, so adoption does not add it.
     record = records.stored(host, DRIVER)
     adopted = not record.origin if record else bool(host.survey["driver"]["library_version"])
-    return gpus.multi_node_nvlink or bool(gpus.board and compute_domains_own_imex(host) and not adopted)
+    return gpus.multi_node_nvlink or bool(gpus.board and has_compute_domains(host) and not adopted)
 
 
 def compute_domains_own_imex(host: Host) -> bool:
-    dra = host.will_run(DRA)
-    return dra and bool(host.settings["nvidia_dra_compute_domains_enabled"])
+    return has_compute_domains(host) and host.settings["nvidia_dra_imex_mode"] == "driver_managed"
+
+
+def has_compute_domains(host: Host) -> bool:
+    return host.will_run(DRA) and bool(host.settings["nvidia_dra_compute_domains_enabled"])
 
 
 def secure_boot_rejects_dkms(host: Host) -> bool:

@@ -123,7 +123,7 @@ def _options(host: Host, branch: str) -> str:
     if gpus.grace and host.settings["nvidia_cluster_enabled"]:
         # Otherwise GPU memory is a NUMA node, which the kubelet would hand out as system memory.
         options["NVreg_CoherentGPUMemoryMode"] = "driver"
-    if driver_packages.wants_imex(host) and not driver_packages.compute_domains_own_imex(host):
+    if driver_packages.wants_imex(host) and not driver_packages.has_compute_domains(host):
         options["NVreg_CreateImexChannel0"] = "1"
     lines = []
     for key, value in (options | host.settings["nvidia_driver_module_options"]).items():

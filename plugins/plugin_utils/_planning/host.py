@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from ...module_utils._resolution import Request
-from .._names import COMPONENT_ROLES, DCGM, DRA, DRIVER, EXPORTER, MIG, TOOLKIT
+from .._names import COMPONENT_ROLES, DCGM, DRIVER, EXPORTER, MIG, TOOLKIT
 from . import checks, driver, driver_packages, guard, host_dcgm, labels, mig, packages, pods, toolkit
 from .model import Host, Obstacle, Plan, Step
 
@@ -30,28 +30,10 @@ def roles(host: Host) -> list[str]:
     return [*filter(host.settings.removes, reversed(planned)), *filter(host.settings.wants, planned)]
 
 
-def _host_roles(host: Host) -> list[str]:
-    return list(filter(host.settings.is_on_host, roles(host)))
-
-
-def admit(host: Host) -> None:
-    """Raises for a host that is not planned at all."""
-    survey = host.survey
-    if not survey["gpus"] and host.settings["nvidia_driver_gpu_model"] == "auto":
-        expected = host.settings["nvidia_node_gpu_count"] or survey["proof"]["gpu_count"]
-        if not expected:
-            raise Obstacle("no_gpu", "no NVIDIA GPU is on the PCI bus", status="skipped")
-        fix = "Have the hardware inspected, or take the host out of the inventory."
-        raise Obstacle("gpus_missing", f"no NVIDIA GPU is on the PCI bus, and {expected} are expected", fix, "failed")
-    if not survey["is_root"] and _host_roles(host):
-        fix = "Connect as root, or set ansible_become: true."
-        raise Obstacle("needs_root", f"{' and '.join(_host_roles(host))} can be managed only as root", fix)
-
-
 def package_requests(host: Host) -> dict[str, Request]:
     """What the host's package manager must be asked before `plan` can run. Nothing, for a converged host."""
     requests = {}
-    for role in (role for role in _host_roles(host) if role in WISHES):
+    for role in (role for role in roles(host) if role in WISHES and host.settings.is_on_host(role)):
         try:
             wish = WISHES[role](host)
         except Obstacle:
@@ -71,33 +53,24 @@ def _after(host: Host, result: Plan) -> Host:
     return replace(host, survey={**host.survey, "files": present})
 
 
-def plan(host: Host, plugin_template: str = "") -> Plan:
+def plan(host: Host) -> Plan:
     result = Plan(driver_version=host.survey["driver"]["loaded_version"])
     for role in roles(host):
         try:
             if host.settings.is_on_host(role):
                 ON_HOST[role](_after(host, result), result)
-            elif role == DRA:
-                pods.plan_dra(host, result, plugin_template)
             else:
-                pods.plan_dcgm(host, result, role)
+                pods.plan(host, result, role)
         except Obstacle as obstacle:
             if role not in host.scope.selected:
                 result.set_aside[role] = obstacle
             elif obstacle not in result.obstacles:
                 result.obstacles.append(obstacle)
     # The labels belong to no role, and are written by whichever runs.
-    writer = next(iter(roles(host)), None)
-    if writer and host.node and (changed := labels.changes(host, host.node)):
-        result.steps.append(
-            Step(
-                writer,
-                "describe",
-                f"set {len(changed)} label(s) on the Node",
-                arguments=changed,
-                details={"labels": changed},
-            )
-        )
+    writer = next((role for role in host.scope.roles if host.plans(role)), None)
+    if writer and host.node and not host.scope.uninstalls and (changed := labels.changes(host, host.node)):
+        summary = f"set {len(changed)} label(s) on the Node"
+        result.steps.append(Step(writer, "describe", summary, arguments=changed, details={"labels": changed}))
     if not result.obstacles:
         try:
             guard.decide(host, result)

@@ -1,11 +1,18 @@
 """The Node labels that describe a host: its hardware, the administrator's own, and its driver pool."""
 
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from ...module_utils._smi import Summary
+from ...module_utils._versions import numbers
 from .._cluster.model import Node
 from .._names import POOL_LABEL
 from . import hardware
 from .model import Host
 
 PRODUCT = "nvidia.com/gpu.product"
+OBSERVED = re.compile(r"nvidia\.com/(cuda\.driver-version\..*|gpu\.memory|mig\.capable|mig\.strategy|mig-.*)")
 
 
 def hardware_labels(host: Host) -> dict[str, str]:
@@ -25,16 +32,39 @@ def hardware_labels(host: Host) -> dict[str, str]:
     return labels
 
 
+def observed(driver_version: str, gpus: Sequence[Summary], mig_strategy: str) -> dict[str, str]:
+    """What only a working driver tells. They are written with the proof."""
+    labels = {}
+    if numbers(driver_version):
+        parts = zip(("major", "minor", "revision"), driver_version.split("."), strict=False)
+        labels = {f"cuda.driver-version.{name}": value for name, value in (("full", driver_version), *parts)}
+    if gpus:
+        profiles = Counter(each["profile"].replace("+", ".") for gpu in gpus for each in gpu["instances"])
+        labels["gpu.memory"] = str(min(gpu["memory_mib"] for gpu in gpus))
+        labels["mig.capable"] = str(any(gpu["mig_capable"] for gpu in gpus)).lower()
+        labels |= {"mig.strategy": mig_strategy} if profiles else {}
+        labels |= {f"mig-{profile}.count": str(count) for profile, count in profiles.items()}
+    return {f"nvidia.com/{key}": value for key, value in labels.items()}
+
+
+def observed_changes(node: Node, labels: dict[str, str], *, saw_gpus: bool) -> dict[str, str | None]:
+    ours = node.own_labels
+    seen = [key for key in ours if OBSERVED.fullmatch(key) and (saw_gpus or not labels or "driver-version" in key)]
+    return dict.fromkeys(seen) | {key: value for key, value in labels.items() if key in ours or key not in node.labels}
+
+
 def changes(host: Host, node: Node) -> dict[str, str | None]:
     """The labels to set, or with None to remove. A hardware label that someone else has set is theirs."""
     ours = node.own_labels
     wanted = {key: value for key, value in hardware_labels(host).items() if key in ours or key not in node.labels}
+    if not host.settings.has_ssh:
+        wanted = {key: value for key, value in ours.items() if key.startswith(("nvidia.com/", "gpufleet.stack/"))}
     wanted |= host.settings["nvidia_node_labels"]
     if host.pool is None:
         wanted |= {POOL_LABEL: ours[POOL_LABEL]} if POOL_LABEL in ours else {}
     elif host.pool:
         wanted[POOL_LABEL] = host.pool
-    stale = dict.fromkeys(key for key in ours if key not in wanted)
+    stale = dict.fromkeys(key for key in ours if key not in wanted and not OBSERVED.fullmatch(key))
     return stale | {key: value for key, value in wanted.items() if node.labels.get(key) != value}
 
 

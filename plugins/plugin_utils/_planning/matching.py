@@ -14,9 +14,12 @@ class NodeIndex:
             for key in filter(None, {node.name, node.system_uuid.lower(), node.machine_id.lower()}):
                 self._by_key.setdefault(key, []).append(node)
 
-    def match(self, inventory_name: str, survey: Survey, node_name: str) -> Node:
-        ids = {"system_uuid": survey["system_uuid"].lower(), "machine_id": survey["machine_id"].lower()}
-        own_names = (inventory_name.lower(), survey["hostname"].lower())
+    def match(self, inventory_name: str, survey: Survey | None, node_name: str) -> Node:
+        """A host with no survey has only its name."""
+        ids = (
+            {"system_uuid": survey["system_uuid"].lower(), "machine_id": survey["machine_id"].lower()} if survey else {}
+        )
+        own_names = (inventory_name.lower(), survey["hostname"].lower() if survey else "")
         names = [node_name] if node_name else [*own_names, *(name.partition(".")[0] for name in own_names)]
         keys = names if node_name else [*ids.values(), *names]
         related = {node.name: node for key in keys for node in self._by_key.get(key, [])}.values()

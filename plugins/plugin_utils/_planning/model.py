@@ -77,6 +77,8 @@ class Host:
     cluster: Cluster = field(default_factory=Cluster)
     # The name of its driver pool; empty if it has none, and None if this run does not decide that.
     pool: str | None = None
+    # By role and DaemonSet, the digests of the pod templates that the settings give.
+    templates: dict[str, dict[str, str]] = field(default_factory=dict)
 
     def plans(self, role: str) -> bool:
         return self.scope.playbook != "validate" and role in self.scope.roles and self.settings.is_on(role)

@@ -4,6 +4,7 @@ from typing import Any
 
 from ...module_utils import _checks
 from .._names import CLUSTER_ROLES, DRIVER, MIG, TOOLKIT, VALIDATION
+from .._planning.admission import UNKNOWN_DRIVER
 from .._planning.model import Obstacle, Step, disruption_of
 from .._stages.state import HostState
 
@@ -81,17 +82,18 @@ def _host(state: HostState, verdict: Obstacle) -> Report:
     )
     closed = ["the Node stays cordoned until a run of site proves it"] if state.closed else []
     gated = ["the gate taint stays until validate, or site with every role, proves the Node"] if state.gated else []
+    quarantined = ["the Node is in quarantine until a run of site proves it"] if state.quarantined else []
     return {
         "status": verdict.status,
         "reason": verdict.reason,
         "message": verdict.message,
         "fix": verdict.fix,
         "node": state.node,
-        "gpu_count": len(survey["gpus"]) if survey else None,
+        "gpu_count": len(survey["gpus"] or state.gpus) if survey and (state.settings.has_ssh or state.gpus) else None,
         "gpus": state.gpus,
-        "driver_version": state.driver_version,
+        "driver_version": state.driver_version if state.driver_version != UNKNOWN_DRIVER else "",
         "driver_pool": state.pool or None,
-        "notes": state.notes + plan.notes + closed + gated,
+        "notes": state.notes + plan.notes + closed + gated + quarantined,
         "build_log": state.build_log,
         "plan": {
             "disruption": str(disruption_of(plan.steps)),

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import yaml
@@ -78,10 +79,11 @@ def _text(item: object) -> str:
     return "" if item is None else _word(item).strip()
 
 
-def _choice(value: object, choices: list[str]) -> str:
+def _choice(value: object, choices: Sequence[str]) -> str:
     word = _word(value).lower()
     if "true" in choices:
         word = "true" if word in TRUE_WORDS else "false" if word in FALSE_WORDS else word
+    word = next((choice for choice in choices if choice.lower() == word), word)
     if word not in choices:
         raise BadValue(f"must be {', '.join(choices[:-1])}{' or ' * (len(choices) > 1)}{choices[-1]}, not {value!r}")
     return word

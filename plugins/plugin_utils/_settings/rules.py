@@ -6,8 +6,17 @@ from typing import Any
 
 from ...module_utils._versions import numbers
 from .._cluster import syntax, taints
-from .._names import CLUSTER_ROLES, DCGM_ROLES, DRA, VALIDATION
-from . import counters
+from .._names import (
+    CLUSTER_ROLES,
+    DCGM_ROLES,
+    DRA,
+    EXPORTER,
+    INSTANCE_LABEL,
+    MANAGED_BY_LABEL,
+    OPTIONAL_APIS,
+    VALIDATION,
+)
+from . import allocators, counters
 from .conversion import BadValue
 
 OLDEST_TOOLKIT = "1.14.0"  # our unit needs its nvidia-ctk system commands
@@ -16,11 +25,21 @@ _URL = (r"(https?://[^\s/@]+|file://)(/[^\s#]*)?", "an http, https or file URL")
 _KEY = (f"{_URL[0]}|(?!.*://).+", f"auto, a file on the controller, or {_URL[1]}")
 _PATH = (r"/[^\0\n:]*", "an absolute path")
 _REPOSITORY = (r"[A-Za-z0-9][\w.:-]*(/[a-z0-9][\w.-]*)*/?", "a registry host and path, with no scheme")
+_OBJECT_NAME = (r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?", "a lower-case Kubernetes name")
 _SECONDS = (r"[1-9]\d*", "at least 1")
 
 FORMS = {
     "nvidia_cluster_namespace": (r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", "a lower-case Kubernetes name"),
     "nvidia_cluster_kubelet_root": _PATH,
+    "nvidia_cluster_host_root": _PATH,
+    "nvidia_daemonsets_priority_class": _OBJECT_NAME,
+    "nvidia_daemonsets_max_unavailable": (r"[1-9]\d*|([1-9]\d?|100)%", "a count or a percentage, above 0"),
+    "nvidia_dra_extended_resource_name": (rf"(?=.*/){syntax.KEY}", "a name with a domain, such as nvidia.com/gpu"),
+    "nvidia_dcgm_exporter_config_map": _OBJECT_NAME,
+    "nvidia_dcgm_exporter_service_monitor_interval": _SECONDS,
+    "nvidia_dcgm_exporter_service_monitor_scrape_timeout": _SECONDS,
+    "nvidia_validation_dcgm_diag_level": (r"[1-4]", "1, 2, 3 or 4"),
+    "nvidia_validation_status_dir": _PATH,
     "nvidia_image_registry": _REPOSITORY,
     "nvidia_driver_branch": (r"auto|\d{3}", "auto or a branch such as 580"),
     "nvidia_driver_version": (
@@ -74,14 +93,12 @@ def _form_fault(name: str, value: Any) -> str:
     return f"must be {description}, not {value!r}"
 
 
-def _packages_fault(names: list[str]) -> str:
-    bad = [name for name in names if not re.fullmatch(r"\w[\w.+-]*", name.replace("{b}", "0"), re.ASCII)]
-    return f"must list package names with no version, not {bad[0]!r}" if bad else ""
+def _each(pattern: str, description: str) -> Callable[[list[str]], str]:
+    def fault(names: list[str]) -> str:
+        bad = [name for name in names if not re.fullmatch(pattern, name, re.ASCII)]
+        return f"must list {description}, not {bad[0]!r}" if bad else ""
 
-
-def _units_fault(names: list[str]) -> str:
-    bad = [name for name in names if not re.fullmatch(r"\w[\w:.@-]*", name, re.ASCII)]
-    return f"must list systemd units, not {bad[0]!r}" if bad else ""
+    return fault
 
 
 def _module_options_fault(options: dict[str, str]) -> str:
@@ -98,11 +115,25 @@ def _node_labels_fault(labels: dict[str, str]) -> str:
     return f"cannot set {reserved[0]}, which the collection manages" if reserved else syntax.labels_fault(labels)
 
 
+def _workload_labels_fault(labels: dict[str, str]) -> str:
+    reserved = [key for key in labels if key in ("app", MANAGED_BY_LABEL, INSTANCE_LABEL)]
+    return f"cannot set {reserved[0]}, by which we find our objects" if reserved else _node_labels_fault(labels)
+
+
 STRUCTURES: dict[str, Callable[[Any], str]] = {
     "nvidia_node_taint": taints.fault,
     "nvidia_node_labels": _node_labels_fault,
-    "nvidia_driver_packages": _packages_fault,
-    "nvidia_driver_services": _units_fault,
+    "nvidia_driver_packages": _each(r"(\w|\{b\})([\w.+-]|\{b\})*", "package names with no version"),
+    "nvidia_driver_services": _each(r"\w[\w:.@-]*", "systemd units"),
+    "nvidia_daemonsets_labels": _workload_labels_fault,
+    "nvidia_dcgm_exporter_service_monitor_labels": _workload_labels_fault,
+    "nvidia_device_plugin_shared_names": _each(r"nvidia\.com/(gpu|mig-[\w.]+)", "resources such as nvidia.com/gpu"),
+    "nvidia_validation_wait_for_files": _each(_PATH[0], "absolute paths"),
+    "nvidia_render_apis": _each("|".join(OPTIONAL_APIS), f"some of {', '.join(OPTIONAL_APIS)}"),
+    **{
+        f"{owner}_image_pull_secrets": _each(_OBJECT_NAME[0], "names of Secrets")
+        for owner in ("nvidia", *CLUSTER_ROLES, VALIDATION)
+    },
     "nvidia_driver_module_options": _module_options_fault,
     "nvidia_dcgm_exporter_counters": counters.fault,
 }
@@ -116,6 +147,11 @@ def release_faults(values: Mapping[str, Any]) -> Iterator[str]:
 
 def combination_faults(values: Mapping[str, Any]) -> Iterator[str]:
     yield from release_faults(values)
+    yield from allocators.dra_faults(values)
+    yield from allocators.device_plugin_faults(values)
+    yield from _exporter_faults(values)
+    if values["nvidia_node_access"] == "api" and not values["nvidia_cluster_enabled"]:
+        yield "nvidia_node_access is api but nvidia_cluster_enabled is false, so there is no way to the node"
     if values["nvidia_driver_gpu_model"] != "auto" and values["nvidia_driver_activate"]:
         yield "nvidia_driver_gpu_model is for baking an image; set nvidia_driver_activate: false with it"
     toolkit = values["nvidia_toolkit_version"]
@@ -127,5 +163,16 @@ def combination_faults(values: Mapping[str, Any]) -> Iterator[str]:
         yield "nvidia_dcgm_mode is cluster but nvidia_cluster_enabled is false; set it to host or auto"
     if values["nvidia_mig_enabled"] and values["nvidia_mig_state"] == "present" and not values["nvidia_mig_layout"]:
         yield "nvidia_mig_enabled needs a nvidia_mig_layout; to turn MIG off, set nvidia_mig_state: absent"
-    if values["nvidia_driver_enabled"] and values["nvidia_driver_root"] != "/":
+    if (
+        values["nvidia_driver_enabled"]
+        and values["nvidia_driver_root"] != "/"
+        and values["nvidia_node_access"] == "host"
+    ):
         yield "nvidia_driver_root is for a driver that someone else installed; set nvidia_driver_enabled: false with it"
+
+
+def _exporter_faults(values: Mapping[str, Any]) -> Iterator[str]:
+    if values[f"{EXPORTER}_counters"] and values[f"{EXPORTER}_config_map"]:
+        yield f"{EXPORTER}_counters and {EXPORTER}_config_map both give the counters; set only one of them"
+    if values[f"{EXPORTER}_service_monitor_scrape_timeout"] > values[f"{EXPORTER}_service_monitor_interval"]:
+        yield f"{EXPORTER}_service_monitor_scrape_timeout must not exceed the interval, or Prometheus drops the target"

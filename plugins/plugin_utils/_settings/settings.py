@@ -8,8 +8,19 @@ from pathlib import Path
 from typing import Any
 
 from ...module_utils import _mig_layouts
-from .._names import CLUSTER_ROLES, COMPONENT_ROLES, DCGM_ROLES, DRIVER, HOST_ROLES, MIG, TOOLKIT, VALIDATION
-from . import nvidia_role, pools, rules
+from .._names import (
+    CLUSTER_ROLES,
+    COMPONENT_ROLES,
+    DCGM_ROLES,
+    DEVICE_PLUGIN,
+    DRA,
+    DRIVER,
+    HOST_ROLES,
+    MIG,
+    TOOLKIT,
+    VALIDATION,
+)
+from . import nvidia_role, pod_values, pools, rules
 from .conversion import BadValue, convert, structure
 from .specs import BY_ROLE, SPECS
 
@@ -24,7 +35,8 @@ CLUSTER_WIDE = (
     "nvidia_cluster_context",
     "nvidia_cluster_namespace",
     "nvidia_cluster_kubelet_root",
-    "nvidia_image_registry",
+    "nvidia_cluster_host_root",
+    *(name for name in SPECS if name.startswith(("nvidia_image_", "nvidia_daemonsets_", f"{VALIDATION}_image_"))),
     "nvidia_node_taint",
     "nvidia_driver_root",
     "nvidia_driver_pools",
@@ -44,24 +56,43 @@ class Settings:
 
     @property
     def bakes_image(self) -> bool:
-        return bool(self["nvidia_driver_enabled"] and not self["nvidia_driver_activate"])
+        return self.is_on(DRIVER) and not self["nvidia_driver_activate"]
 
     @property
     def removes_driver(self) -> bool:
-        return bool(self["nvidia_driver_enabled"] and self["nvidia_driver_state"] == "absent")
+        return self.is_on(DRIVER) and self["nvidia_driver_state"] == "absent"
 
     @property
     def in_cluster(self) -> bool:
         return self["nvidia_cluster_enabled"] and not self.bakes_image
 
+    @property
+    def has_ssh(self) -> bool:
+        return bool(self["nvidia_node_access"] == "host")
+
+    @property
+    def runs_containers(self) -> bool:
+        return self["nvidia_workload_type"] in ("auto", "container")
+
+    def pull_secrets(self, role: str) -> list[str]:
+        return list(dict.fromkeys(self["nvidia_image_pull_secrets"] + self[f"{role}_image_pull_secrets"]))
+
+    def but(self, **values: Any) -> "Settings":
+        return replace(self, values=self.values | values)
+
     def is_on(self, role: str) -> bool:
         """Whether the role is managed, be it to install or to remove."""
         if self[f"{role}_enabled"] in (False, "false"):
             return False
+        installs = role != VALIDATION and self[f"{role}_state"] != "absent"
+        if (self.is_on_host(role) and not self.has_ssh) or (installs and not self.runs_containers):
+            return False
         if role in (DRIVER, TOOLKIT):
             return True
-        if self.removes_driver and self.values.get(f"{role}_state") != "absent":
+        if self.removes_driver and (installs or role == VALIDATION):
             return False  # it cannot work without one
+        if role == DRA and self["nvidia_dra_enabled"] == "auto" and installs and self.wants(DEVICE_PLUGIN):
+            return False
         if role in (MIG, VALIDATION):
             return not self.bakes_image
         return self.is_on_host(role) or self.in_cluster
@@ -95,10 +126,6 @@ class Settings:
 DEFAULTS = Settings({name: spec["default"] for name, spec in SPECS.items()})
 
 
-def _as_is(value: Any) -> Any:
-    return value
-
-
 def _mig_layout(value: Any) -> list[_mig_layouts.Entry]:
     try:
         return _mig_layouts.parse(structure(value))
@@ -106,8 +133,12 @@ def _mig_layout(value: Any) -> list[_mig_layouts.Entry]:
         raise BadValue(str(error)) from None
 
 
-# For the settings whose shape an argument spec cannot describe.
-PARSERS: dict[str, Callable[[Any], Any]] = {"nvidia_mig_layout": _mig_layout}
+def _converted(name: str, value: object) -> Any:
+    """Some settings have a shape that an argument spec cannot describe."""
+    if name == "nvidia_mig_layout":
+        return _mig_layout(convert(value, SPECS[name]))
+    parse = next((parser for ending, parser in pod_values.PARSERS.items() if name.endswith(ending)), None)
+    return parse(value) if parse else convert(value, SPECS[name])
 
 
 def resolve(names: Collection[str], value_of: Callable[[str], object]) -> tuple[Settings, list[str]]:
@@ -118,7 +149,7 @@ def resolve(names: Collection[str], value_of: Callable[[str], object]) -> tuple[
     for name in sorted(name for name in names if name.startswith(("nvidia_", "old_nvidia_"))):
         try:
             if name in SPECS:
-                values[name] = rules.checked(name, PARSERS.get(name, _as_is)(convert(value_of(name), SPECS[name])))
+                values[name] = rules.checked(name, _converted(name, value_of(name)))
             elif name in nvidia_role.TRANSLATIONS:
                 meant = nvidia_role.TRANSLATIONS[name](value_of(name))
                 translated[name] = {ours: rules.checked(ours, value) for ours, value in meant.items()}
@@ -138,7 +169,7 @@ def for_uninstall(settings: Settings, faults: list[str]) -> tuple[Settings, list
     absent = {f"{role}_state": "absent" for role in COMPONENT_ROLES} | {f"{VALIDATION}_enabled": False}
     if not settings["nvidia_uninstall_confirm"]:
         faults = [*faults, "uninstall removes every component that is on, and needs nvidia_uninstall_confirm: true"]
-    return replace(settings, values=settings.values | absent), faults
+    return settings.but(**absent), faults
 
 
 def _merge_translated(values: dict[str, Any], translated: dict[str, dict[str, Any]]) -> list[str]:

@@ -3,13 +3,14 @@
 import contextlib
 
 from ...module_utils._driver import name_holder
-from .._cluster import closing
+from .._cluster import closing, nodes
 from .._cluster.api import ClusterError
+from .._cluster.waiting import Poll
 from .._names import DRIVER
 from .._planning import guard
 from .._planning.model import Disruption, Obstacle, Step, disruption_of
 from .state import HostState
-from .task import Result, Task, connect, module_failure
+from .task import RETRY, Result, Task, connect, failure, module_failure
 
 # In the order of the roles' tasks.
 ACTIONS = (
@@ -18,7 +19,6 @@ ACTIONS = (
 )
 # A failure in one of these modules leaves a version set half installed.
 INSTALLERS = ("apt", "dnf", "_build_module", "_write_files")
-RETRY = "Remove the cause and run again."
 
 
 def close(task: Task) -> Result:
@@ -27,11 +27,12 @@ def close(task: Task) -> Result:
     chosen = [] if state.halt else state.plan.steps_for(state.scope)
     if not state.scope.acts:
         return {"changed": bool(chosen), "roles": []}
+    leaving = [step.role for step in chosen if step.action == "unlabel"]
     closes = bool(state.node) and disruption_of(chosen) >= Disruption.RELOAD
-    if closes:
-        _close(task, state, for_reboot=disruption_of(chosen) == Disruption.REBOOT)
+    if closes or leaving:
+        _close(task, state, disruption_of(chosen), leaving)
     roles = list(dict.fromkeys(step.role for step in chosen if step.action in ACTIONS))
-    return {"changed": closes and not state.halt, "roles": [] if state.halt else roles}
+    return {"changed": (closes or bool(leaving)) and not state.halt, "roles": [] if state.halt else roles}
 
 
 def steps(task: Task) -> Result:
@@ -78,14 +79,18 @@ def note_rollback(task: Task) -> Result:
     return {}
 
 
-def _close(task: Task, state: HostState, *, for_reboot: bool) -> None:
+def _close(task: Task, state: HostState, disruption: Disruption, leaving: list[str]) -> None:
+    timeout = state.settings["nvidia_rollout_drain_timeout"]
     try:
-        timeout = state.settings["nvidia_rollout_drain_timeout"]
-        arrived = closing.close(connect(state.settings), state.node, timeout, task.say, for_reboot=for_reboot)
-        state.halt = guard.busy([f"pod {pod}" for pod in arrived]) if arrived else None
+        api = connect(state.settings)
+        if disruption >= Disruption.RELOAD:
+            arrived = closing.close(api, state.node, timeout, task.say, for_reboot=disruption == Disruption.REBOOT)
+            state.halt = guard.busy([f"pod {pod}" for pod in arrived]) if arrived else None
+            state.closed = state.closed or not state.halt
+        for role in () if state.halt else leaving:
+            closing.take_off(api, nodes.get(api, state.node), role, Poll(timeout, task.say))
     except ClusterError as error:
-        state.halt = Obstacle("close_failed", str(error).rstrip("."), RETRY, "failed")
-    state.closed = state.closed or not state.halt
+        state.halt = failure("close_failed", error)
     state.save()
 
 

@@ -1,14 +1,13 @@
 """Reads the cluster, and gives each host its Node and its driver pool."""
 
 from collections import Counter
-from dataclasses import replace
 
 from .._cluster import reading
 from .._cluster.api import ClusterError
 from .._cluster.model import Cluster
 from .._names import DRIVER
+from .._planning import admission, labels, pools
 from .._planning import host as planning
-from .._planning import labels, pools
 from .._planning.matching import NodeIndex
 from .._planning.model import Obstacle
 from .._report.wording import some
@@ -21,7 +20,7 @@ CLUSTER = "cluster"
 
 
 def run(task: Task) -> Result:
-    states = [state for state in task.states() if state.survey and not state.halt]
+    states = [state for state in task.states() if (state.survey or not state.settings.has_ssh) and not state.halt]
     members = [state for state in states if state.settings.in_cluster]
     try:
         cluster = reading.cluster(connect(members[0].settings)) if members else Cluster()
@@ -29,6 +28,8 @@ def run(task: Task) -> Result:
         raise stopped_by(error) from None
     store.write(CLUSTER, cluster)
     _match_nodes(members, cluster)
+    for state in (state for state in states if not state.halt):
+        _admit(state, cluster)
     _assign_pools([state for state in states if not state.halt], cluster, set(task.arguments["inventory_hosts"]))
     for state in states:
         if not state.halt:
@@ -40,7 +41,6 @@ def run(task: Task) -> Result:
 def _match_nodes(members: list[HostState], cluster: Cluster) -> None:
     index = NodeIndex(cluster.nodes.values())
     for state in members:
-        assert state.survey
         try:
             state.node = index.match(state.name, state.survey, state.settings["nvidia_node_name"]).name
         except Obstacle as obstacle:
@@ -50,6 +50,18 @@ def _match_nodes(members: list[HostState], cluster: Cluster) -> None:
         twins = some([other.name for other in members if other.node == state.node])
         fix = "List each machine once, and give cloned machines their own machine ID or nvidia_node_name."
         state.halt = Obstacle("node_ambiguous", f"{twins} all match the Node {state.node}", fix)
+
+
+def _admit(state: HostState, cluster: Cluster) -> None:
+    node = cluster.nodes.get(state.node)
+    if node and not state.survey:
+        state.survey = admission.survey_of_node(node, cluster)
+        state.driver_version = state.survey["driver"]["loaded_version"]
+    try:
+        state.settings = admission.with_workload_type(state.settings, node)
+        admission.require_rights(state.as_host(cluster))
+    except Obstacle as obstacle:
+        state.halt = obstacle
 
 
 def _assign_pools(states: list[HostState], cluster: Cluster, inventory_hosts: set[str]) -> None:
@@ -82,9 +94,9 @@ def _join(state: HostState, pool: Pool | None, has_pools: bool) -> None:
     state.pool = pool.name if pool else ""
     if pool:
         removal = {f"{DRIVER}_state": "absent"} if state.scope.uninstalls else {}
-        state.settings = replace(state.settings, values=pool.applied_to(state.settings.values) | removal)
+        state.settings = state.settings.but(**pool.applied_to(state.settings.values) | removal)
     elif has_pools and not state.scope.uninstalls:
-        state.settings = replace(state.settings, values=state.settings.values | {"nvidia_driver_enabled": False})
+        state.settings = state.settings.but(nvidia_driver_enabled=False)
         message = "it is in no driver pool, and there is no default pool"
         if state.driver_version:
             state.notes.append(f"{message}, so its driver is left as it is")

@@ -8,6 +8,9 @@ from .._settings.settings import CLUSTER_WIDE
 from .state import HostState
 from .task import Result, RunStopped, Task, connect, stopped_by
 
+# These may hold secrets.
+UNSHOWN = ("_env", "_args")
+
 
 def check_settings(states: list[HostState]) -> None:
     hosts_by_fault: dict[str, list[str]] = {}
@@ -24,7 +27,7 @@ def run(task: Task) -> Result:
     check_settings(states)
     if member := next((state for state in states if state.settings.in_cluster), None):
         try:
-            api = connect(member.settings)
+            api = connect(member.settings, first_contact=True)
             api.call("get", api.path("v1", "Node"), limit=1)
         except ClusterError as error:
             raise stopped_by(error) from None
@@ -38,5 +41,8 @@ def _disagreements(states: list[HostState]) -> Iterator[str]:
         for state in among:
             hosts_by_value.setdefault(repr(state.settings[name]), []).append(state.name)
         if len(hosts_by_value) > 1:
-            values = " but ".join(f"{value} ({some(hosts)})" for value, hosts in hosts_by_value.items())
+            values = " but ".join(
+                f"{'one' if name.endswith(UNSHOWN) else value} ({some(hosts)})"
+                for value, hosts in hosts_by_value.items()
+            )
             yield f"{name} must be the same for all hosts of a run, and is {values}"

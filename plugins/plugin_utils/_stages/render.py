@@ -1,14 +1,12 @@
 """Writes the cluster objects to a file, from the settings alone."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import yaml
 
 from ...module_utils import _files
 from .._cluster import manifests
-from .._cluster.model import Cluster, Node
-from .._planning import pods
+from .._planning import layouts
 from .preflight import check_settings
 from .task import Result, RunStopped, Task
 
@@ -18,9 +16,8 @@ def run(task: Task) -> Result:
     check_settings(states)
     members = [state for state in states if state.settings.in_cluster] or states
     settings, scope = members[0].settings, members[0].scope
-    layout = pods.layout(
-        replace(scope, roles=scope.selected), [(state.settings, Node(state.name)) for state in members], Cluster()
-    )
+    placement = layouts.intended(scope, {state.name: state.settings for state in members}, {})
+    layout = layouts.of(placement, settings["nvidia_render_apis"])
     items = [item for items in manifests.render(settings, layout).values() for item in items]
     text = yaml.safe_dump_all(items, explicit_start=True, sort_keys=False, allow_unicode=True)
     path = Path(settings["nvidia_render_path"]).expanduser().absolute()

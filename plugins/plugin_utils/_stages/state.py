@@ -36,8 +36,9 @@ class HostState:
     closed: bool = False
     found_closed: bool = False
     gated: bool = False
-    # By role, the digests of the pod templates that this run applies.
-    templates: dict[str, list[str]] = field(default_factory=dict)
+    quarantined: bool = False
+    # By role and DaemonSet, the digests of the pod templates that the settings give.
+    templates: dict[str, dict[str, str]] = field(default_factory=dict)
     plan: Plan = field(default_factory=Plan)
     # Why the host went no further.
     halt: Obstacle | None = None
@@ -57,7 +58,9 @@ class HostState:
     def as_host(self, cluster: Cluster) -> Host:
         assert self.survey
         node = cluster.nodes.get(self.node)
-        return Host(self.name, self.scope, self.settings, self.survey, self.offers, node, cluster, self.pool)
+        return Host(
+            self.name, self.scope, self.settings, self.survey, self.offers, node, cluster, self.pool, self.templates
+        )
 
     def save(self) -> None:
         write(_host_key(self.name), self)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from .._cluster.model import Cluster
 from .._names import MIG, TOOLKIT
-from .._planning import host as planning
+from .._planning import admission
 from .._planning.model import Obstacle
 from .state import HostState
 from .task import Result, Task, module_failure
@@ -30,6 +30,8 @@ def _on_host(task: Task, job: Callable[[Task, HostState], None]) -> Result:
 
 def _survey(task: Task, state: HostState) -> None:
     settings = state.settings
+    if not settings.has_ssh:
+        return  # its Node is its survey
     arguments = {
         "driver_root": settings["nvidia_driver_root"],
         "include_runtime_config": settings.is_on(TOOLKIT),
@@ -37,7 +39,7 @@ def _survey(task: Task, state: HostState) -> None:
     }
     state.survey = survey = _call(task, "gpu_facts", arguments)["ansible_facts"]["gpufleet"]
     state.driver_version = survey["driver"]["loaded_version"]
-    planning.admit(state.as_host(Cluster()))
+    admission.require_gpus(state.as_host(Cluster()))
 
 
 def _resolve(task: Task, state: HostState) -> None:

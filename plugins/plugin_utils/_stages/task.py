@@ -14,6 +14,9 @@ from .state import HostState
 
 Result = dict[str, Any]
 
+RETRY = "Remove the cause and run again."
+PERMISSIONS = "Grant that permission; docs/rbac.yml has all that a run needs, also to plan."
+
 
 class RunStopped(Exception):
     """A fault that is not one host's: the run ends, and nothing has been changed."""
@@ -49,13 +52,19 @@ def stopped_by(error: ClusterError) -> RunStopped:
     if isinstance(error, ForeignObject):
         return RunStopped("foreign_object", message)
     if 400 <= error.status < 500:
-        advice = " The account must be a cluster administrator, also to plan." * (error.status == 403)
+        advice = f" {PERMISSIONS}" * (error.status == 403)
         return RunStopped("cluster_refused", message + advice)
     return RunStopped("cluster_unreachable", message)
 
 
-def connect(settings: Settings) -> Api:
-    return connection.connect(settings["nvidia_cluster_kubeconfig"], settings["nvidia_cluster_context"])
+def failure(reason: str, error: ClusterError) -> Obstacle:
+    """For a cluster call that fails once the run has begun to change things."""
+    return Obstacle(reason, str(error).rstrip("."), PERMISSIONS if error.status == 403 else RETRY, "failed")
+
+
+def connect(settings: Settings, *, first_contact: bool = False) -> Api:
+    kubeconfig, context = settings["nvidia_cluster_kubeconfig"], settings["nvidia_cluster_context"]
+    return connection.connect(kubeconfig, context, first_contact=first_contact)
 
 
 def module_failure(result: Result) -> str:

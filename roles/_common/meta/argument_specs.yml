@@ -30,10 +30,50 @@ argument_specs:
         description: The kubelet's root directory on the nodes.
         type: path
         default: /var/lib/kubelet
+      nvidia_cluster_host_root:
+        description: Where the nodes' root file system is, as pods mount it.
+        type: path
+        default: /
       nvidia_image_registry:
         description: A registry, with an optional path, that takes the place of the registry host in every image.
         type: str
         default: ""
+      nvidia_image_pull_secrets:
+        description: Secrets in our namespace for pulling every image.
+        type: list
+        elements: str
+        default: []
+      nvidia_daemonsets_labels:
+        description: Labels for our DaemonSets, the controller, and their pods.
+        type: dict
+        default: {}
+      nvidia_daemonsets_annotations:
+        description: Annotations for the same.
+        type: dict
+        default: {}
+      nvidia_daemonsets_tolerations:
+        description: >-
+          Their tolerations, beside ours. The DaemonSets already tolerate the gate and every C(NoSchedule) taint.
+        type: list
+        elements: dict
+        default: []
+      nvidia_daemonsets_priority_class:
+        description: Their priority class. A critical one comes with the ResourceQuota that GKE wants for it.
+        type: str
+        default: system-node-critical
+      nvidia_daemonsets_pod_security_context:
+        description: The security context of their pods.
+        type: dict
+        default: {}
+      nvidia_daemonsets_update_strategy:
+        description: How DCGM's pods are updated. The allocators' are replaced by C(site), on idle nodes.
+        type: str
+        choices: [RollingUpdate, OnDelete]
+        default: RollingUpdate
+      nvidia_daemonsets_max_unavailable:
+        description: How many of them a rolling update takes down, as a count or a percentage.
+        type: str
+        default: "25%"
       nvidia_package_proxy:
         description: An HTTP proxy for the package sources that we add. The host's own apt and dnf settings apply too.
         type: str
@@ -46,6 +86,13 @@ argument_specs:
         description: The host's Node. If empty, it is found by system UUID, machine ID or name.
         type: str
         default: ""
+      nvidia_node_access:
+        description: >-
+          With C(api) the host is never contacted: its roles are off, its Node is the survey, and the GPU checks run
+          in a pod.
+        type: str
+        choices: [host, api]
+        default: host
       nvidia_node_gpu_count:
         description: The host fails with fewer GPUs than this. With 0, with fewer than were last proven.
         type: int
@@ -58,6 +105,17 @@ argument_specs:
         description: The gate taint. It is lifted on proof, or on convergence where validation is off.
         type: str
         default: gpufleet.stack/unproven=true:NoSchedule
+      nvidia_node_auto_taint:
+        description: Have C(site) put the gate taint, once, on a Node that was never proven.
+        type: bool
+        default: false
+      nvidia_workload_type:
+        description: >-
+          On the VM types nothing is installed, and only their own check runs. C(auto) reads the Node label
+          C(nvidia.com/gpu.workload.config).
+        type: str
+        choices: [auto, container, vm-passthrough, vm-vgpu]
+        default: auto
       nvidia_rollout_max_disruption:
         description: >-
           The most that a run may disturb. C(restart) is of the container runtime, and containers keep running.
@@ -70,6 +128,10 @@ argument_specs:
         description: Seconds to wait for each of our pods to leave a node before a reload.
         type: int
         default: 600
+      nvidia_rollout_adopt_operator:
+        description: Go ahead on Nodes that a GPU Operator still manages.
+        type: bool
+        default: false
       nvidia_uninstall_confirm:
         description: The playbook C(uninstall) runs only with this.
         type: bool
@@ -82,3 +144,10 @@ argument_specs:
         description: Where the C(render) playbook writes the cluster objects.
         type: path
         default: gpufleet-objects.yml
+      nvidia_render_apis:
+        description: >-
+          The optional APIs that C(render) takes the cluster to serve. Others are C(monitoring.coreos.com/v1),
+          C(security.openshift.io/v1) and the beta versions of the first.
+        type: list
+        elements: str
+        default: ["resource.k8s.io/v1"]

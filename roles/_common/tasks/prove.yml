@@ -7,3 +7,8 @@
   gpufleet.stack._stage:
     name: prove_cluster
   run_once: true
+
+- name: Write the status files
+  gpufleet.stack._stage:
+    name: status_files
+  when: inventory_hostname in _nvidia_fleet.hosts_with_status_files

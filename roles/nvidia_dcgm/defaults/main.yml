@@ -7,3 +7,9 @@ nvidia_dcgm_package_version: auto
 nvidia_dcgm_repository: nvcr.io/nvidia/cloud-native
 nvidia_dcgm_image: dcgm
 nvidia_dcgm_version: 4.6.0-1-ubuntu24.04
+nvidia_dcgm_image_pull_policy: IfNotPresent
+nvidia_dcgm_image_pull_secrets: []
+nvidia_dcgm_args: []
+nvidia_dcgm_env: []
+nvidia_dcgm_resources: {}
+nvidia_dcgm_host_network: false

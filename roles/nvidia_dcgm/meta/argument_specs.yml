@@ -40,3 +40,31 @@ argument_specs:
         description: The tag or digest of the image.
         type: str
         default: 4.6.0-1-ubuntu24.04
+      nvidia_dcgm_image_pull_policy:
+        description: When the image is pulled.
+        type: str
+        choices: [IfNotPresent, Always, Never]
+        default: IfNotPresent
+      nvidia_dcgm_image_pull_secrets:
+        description: Secrets for this image, beside C(nvidia_image_pull_secrets).
+        type: list
+        elements: str
+        default: []
+      nvidia_dcgm_args:
+        description: Arguments for the engine's pod.
+        type: list
+        elements: str
+        default: []
+      nvidia_dcgm_env:
+        description: >-
+          More environment for the engine's pod: a mapping, or a list as in a pod. It wins over ours.
+        type: raw
+        default: []
+      nvidia_dcgm_resources:
+        description: The C(requests) and C(limits) of the engine's pod.
+        type: dict
+        default: {}
+      nvidia_dcgm_host_network:
+        description: Run the pod in the host's network, where port 5555 is open to all who reach the host.
+        type: bool
+        default: false

@@ -33,6 +33,10 @@ argument_specs:
           The text of a counters file, in place of NVIDIA's defaults. Each line has a field, a type and a help text.
         type: str
         default: ""
+      nvidia_dcgm_exporter_config_map:
+        description: A ConfigMap of yours in our namespace that has the counters, under the key C(dcgm-metrics.csv).
+        type: str
+        default: ""
       nvidia_dcgm_exporter_job_mapping_enabled:
         description: Label series with the HPC jobs that your scheduler notes in a directory.
         type: bool
@@ -53,3 +57,87 @@ argument_specs:
         description: The tag or digest of the image.
         type: str
         default: 4.6.0-4.8.3-distroless
+      nvidia_dcgm_exporter_image_pull_policy:
+        description: When the image is pulled.
+        type: str
+        choices: [IfNotPresent, Always, Never]
+        default: IfNotPresent
+      nvidia_dcgm_exporter_image_pull_secrets:
+        description: Secrets for this image, beside C(nvidia_image_pull_secrets).
+        type: list
+        elements: str
+        default: []
+      nvidia_dcgm_exporter_args:
+        description: Arguments for the exporter's pod.
+        type: list
+        elements: str
+        default: []
+      nvidia_dcgm_exporter_env:
+        description: >-
+          More environment for the exporter's pod: a mapping, or a list as in a pod. It wins over ours.
+        type: raw
+        default: []
+      nvidia_dcgm_exporter_resources:
+        description: The C(requests) and C(limits) of the exporter's pod.
+        type: dict
+        default: {}
+      nvidia_dcgm_exporter_annotations:
+        description: Annotations for its DaemonSet and pods.
+        type: dict
+        default: {}
+      nvidia_dcgm_exporter_host_network:
+        description: Run the pod in the host's network.
+        type: bool
+        default: false
+      nvidia_dcgm_exporter_host_pid:
+        description: Let the pod see the host's processes.
+        type: bool
+        default: false
+      nvidia_dcgm_exporter_pod_labels_enabled:
+        description: Put the labels of a GPU's pod on its series.
+        type: bool
+        default: false
+      nvidia_dcgm_exporter_pod_label_allowlist:
+        description: Regular expressions for the labels to take. If empty, all.
+        type: list
+        elements: str
+        default: []
+      nvidia_dcgm_exporter_pod_uid_enabled:
+        description: Put the UID of a GPU's pod on its series.
+        type: bool
+        default: false
+      nvidia_dcgm_exporter_service_type:
+        description: The type of its Service.
+        type: str
+        choices: [ClusterIP, NodePort, LoadBalancer]
+        default: ClusterIP
+      nvidia_dcgm_exporter_service_internal_traffic_policy:
+        description: With C(Local), the Service leads only to the exporter of the same node.
+        type: str
+        choices: [Cluster, Local]
+        default: Cluster
+      nvidia_dcgm_exporter_service_monitor_enabled:
+        description: Create a ServiceMonitor, where that kind is served.
+        type: bool
+        default: true
+      nvidia_dcgm_exporter_service_monitor_interval:
+        description: Seconds between scrapes.
+        type: int
+        default: 15
+      nvidia_dcgm_exporter_service_monitor_scrape_timeout:
+        description: Seconds that a scrape may take.
+        type: int
+        default: 10
+      nvidia_dcgm_exporter_service_monitor_honor_labels:
+        description: Keep the series' own C(pod) and C(namespace), which name the GPU's user.
+        type: bool
+        default: false
+      nvidia_dcgm_exporter_service_monitor_labels:
+        description: Labels by which your Prometheus selects it.
+        type: dict
+        default: {}
+      nvidia_dcgm_exporter_service_monitor_relabelings:
+        description: Its relabelings, as Prometheus Operator spells them.
+        type: list
+        elements: dict
+        default: []

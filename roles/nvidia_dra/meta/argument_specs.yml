@@ -7,14 +7,15 @@ argument_specs:
       Applies the DRA driver's objects, and labels each Node once its driver works.
     options:
       nvidia_dra_enabled:
-        description: Whether the DRA driver is managed. C(auto) means yes, with a cluster.
+        description: >-
+          Whether the DRA driver is managed. C(auto) means yes with a cluster, unless the device plugin is on.
         type: str
         choices: [auto, "true", "false"]
         default: auto
       nvidia_dra_state:
-        description: The state of the component.
+        description: C(absent) takes its pod off the Node, and deletes its objects once no Node has one.
         type: str
-        choices: [present]
+        choices: [present, absent]
         default: present
       nvidia_dra_repository:
         description: The registry and path of the image.
@@ -28,7 +29,72 @@ argument_specs:
         description: The tag or digest of the image.
         type: str
         default: v0.5.0
+      nvidia_dra_image_pull_policy:
+        description: When the image is pulled.
+        type: str
+        choices: [IfNotPresent, Always, Never]
+        default: IfNotPresent
+      nvidia_dra_image_pull_secrets:
+        description: Secrets for this image, beside C(nvidia_image_pull_secrets).
+        type: list
+        elements: str
+        default: []
       nvidia_dra_compute_domains_enabled:
         description: Also run the plugin and the controller for compute domains (multi-node NVLink).
         type: bool
         default: true
+      nvidia_dra_feature_gates:
+        description: Feature gates by name, each true or false. Combinations that the driver refuses are refused here.
+        type: dict
+        default: {}
+      nvidia_dra_extended_resource_name:
+        description: >-
+          Lets pods ask for GPUs by this name, such as C(nvidia.com/gpu). It needs the Kubernetes gate
+          DRAExtendedResource.
+        type: str
+        default: ""
+      nvidia_dra_admission_policy_enabled:
+        description: Keep each plugin to its own node's ResourceSlices.
+        type: bool
+        default: true
+      nvidia_dra_imex_mode:
+        description: >-
+          Who runs IMEX for compute domains: the DRA driver's pods, or a service of the host that you configure.
+        type: str
+        choices: [driver_managed, host_managed]
+        default: driver_managed
+      nvidia_dra_gpus_env:
+        description: >-
+          More environment for the GPU plugin: a mapping, or a list as in a pod. It wins over ours.
+        type: raw
+        default: []
+      nvidia_dra_gpus_resources:
+        description: The C(requests) and C(limits) of the GPU plugin.
+        type: dict
+        default: {}
+      nvidia_dra_gpus_healthcheck_port:
+        description: Its health port. A negative one turns its probes off.
+        type: int
+        default: 51516
+      nvidia_dra_compute_domains_env:
+        description: >-
+          More environment for the compute-domain plugin: a mapping, or a list as in a pod. It wins over ours.
+        type: raw
+        default: []
+      nvidia_dra_compute_domains_resources:
+        description: The C(requests) and C(limits) of the compute-domain plugin.
+        type: dict
+        default: {}
+      nvidia_dra_compute_domains_healthcheck_port:
+        description: Its health port. A negative one turns its probes off.
+        type: int
+        default: 51515
+      nvidia_dra_controller_env:
+        description: >-
+          More environment for the compute-domain controller: a mapping, or a list as in a pod. It wins over ours.
+        type: raw
+        default: []
+      nvidia_dra_controller_resources:
+        description: The C(requests) and C(limits) of the compute-domain controller.
+        type: dict
+        default: {}

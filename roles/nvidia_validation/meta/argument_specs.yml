@@ -45,8 +45,13 @@ argument_specs:
         type: str
         choices: [auto, "true", "false"]
         default: auto
+      nvidia_validation_device_plugin_enabled:
+        description: The C(device_plugin) check. C(auto) runs it if C(nvidia_device_plugin) is on.
+        type: str
+        choices: [auto, "true", "false"]
+        default: auto
       nvidia_validation_workload_enabled:
-        description: The C(workload) check. C(auto) runs it if the node has a DRA driver, ours or not.
+        description: The C(workload) check. C(auto) runs it if the node has an allocator, ours or not.
         type: str
         choices: [auto, "true", "false"]
         default: auto
@@ -55,8 +60,46 @@ argument_specs:
         type: str
         choices: [auto, "true", "false"]
         default: auto
+      nvidia_validation_dcgm_diag_enabled:
+        description: The C(dcgm_diag) check, which needs DCGM's engine on the host. C(auto) never runs it.
+        type: str
+        choices: [auto, "true", "false"]
+        default: auto
+      nvidia_validation_dcgm_diag_level:
+        description: Its level, from 1 (seconds) to 4 (over an hour).
+        type: int
+        default: 1
+      nvidia_validation_vfio_enabled:
+        description: The C(vfio) check. C(auto) runs it on a C(vm-passthrough) node.
+        type: str
+        choices: [auto, "true", "false"]
+        default: auto
+      nvidia_validation_vgpu_enabled:
+        description: The C(vgpu) check. C(auto) runs it on a C(vm-vgpu) node.
+        type: str
+        choices: [auto, "true", "false"]
+        default: auto
+      nvidia_validation_quarantine:
+        description: >-
+          Put the taint C(gpufleet.stack/failed) on a Node that fails any check but C(next_boot). Only C(site) lifts
+          it, on proof.
+        type: bool
+        default: false
+      nvidia_validation_wait_for_files:
+        description: Paths on the host that must exist before the checks start.
+        type: list
+        elements: str
+        default: []
+      nvidia_validation_status_dir:
+        description: >-
+          A directory on the host for a file C(<check>-ready) per check that has passed, such as the GPU Operator's
+          C(/run/nvidia/validations).
+        type: path
+        default: ""
       nvidia_validation_timeout:
-        description: Seconds to wait for the cluster checks to hold, image pulls included.
+        description: >-
+          Seconds to wait for someone else's driver, for files, and for the cluster checks to hold, image pulls
+          included.
         type: int
         default: 600
       nvidia_validation_command_timeout:
@@ -75,3 +118,13 @@ argument_specs:
         description: The tag or digest of the image.
         type: str
         default: vectoradd-cuda12.5.0-ubuntu22.04
+      nvidia_validation_image_pull_policy:
+        description: When the image is pulled.
+        type: str
+        choices: [IfNotPresent, Always, Never]
+        default: IfNotPresent
+      nvidia_validation_image_pull_secrets:
+        description: Secrets for this image, beside C(nvidia_image_pull_secrets).
+        type: list
+        elements: str
+        default: []

@@ -1,0 +1,87 @@
+"""The checks that read a node's test pod: workload and, where we cannot log in, those of the GPUs themselves."""
+
+from collections.abc import Callable
+
+from ...module_utils import _checks, _fabric, _health, _smi
+from ...module_utils._checks import Result
+from ...module_utils._process import HostError
+from .probe_pods import BYSTANDER, CUDA, SURVEY, Finished, NoGpu, ProbePods
+from .targets import Target, View
+
+Check = Callable[[View, Target, Finished], Result]
+
+READ_LOGS = "Run validate with the toolkit and cuda checks on, and read the allocator's log."
+REPLACE_NODE = "Drain the node, and have it repaired or replaced."
+IDLE = "Run again when the node is idle."
+
+
+def run(check: Check, pods: ProbePods, view: View, target: Target) -> Result:
+    try:
+        return check(view, target, pods.finished(view, target))
+    except NoGpu as lack:
+        return lack.result
+    except HostError as error:
+        return _checks.failed(str(error), REPLACE_NODE)
+
+
+def _workload(_view: View, target: Target, pod: Finished) -> Result:
+    if fault := _cuda_fault(pod):
+        return _checks.failed(f"the test pod failed: {fault}", READ_LOGS)
+    if BYSTANDER not in pod.endings:
+        return _checks.skipped("the test pod ended before all of its containers had run", "Run again.")
+    # With no GPU the runtime injects no nvidia-smi, so that container cannot even start.
+    if not pod.endings[BYSTANDER]["exitCode"]:
+        message = "a container that asked for no GPU sees the GPUs, because nvidia is the default runtime"
+        if target.default_runtime_is_ours:
+            return _checks.warned(message, "Set nvidia_toolkit_default_runtime: false, unless you trust every image.")
+        return _checks.failed(
+            message, "Make runc the default, or accept this with nvidia_toolkit_default_runtime: true."
+        )
+    return _checks.passed("a pod ran CUDA on the GPU that it asked for, and a container that asked for none saw none")
+
+
+def _driver(view: View, target: Target, pod: Finished) -> Result:
+    gpus = _gpus(view, pod)
+    if not pod.grant.is_all:
+        return _checks.skipped(f"the driver works, but the pod could get only {len(gpus)} of the GPUs", IDLE)
+    target.gpus = [gpu.summary() for gpu in gpus]
+    if len(gpus) < target.expected_gpus:
+        fix = f"{REPLACE_NODE} If GPUs were removed on purpose, set nvidia_node_gpu_count."
+        return _checks.failed(f"{len(gpus)} GPU(s) found, {target.expected_gpus} expected", fix)
+    return _checks.passed(f"nvidia-smi in a pod sees {len(gpus)} GPU(s)")
+
+
+def _cuda(_view: View, _target: Target, pod: Finished) -> Result:
+    if fault := _cuda_fault(pod):
+        return _checks.failed(fault, REPLACE_NODE)
+    return _of_all(pod, _checks.passed(f"the sample's output is right on {pod.grant.count} GPU(s)"))
+
+
+def _of_all(pod: Finished, result: Result) -> Result:
+    """A fault on some of the GPUs is a fault, but a pass on some is no proof."""
+    return result if pod.grant.is_all or result["status"] == "fail" else _checks.skipped("some GPUs are in use", IDLE)
+
+
+def _gpus(view: View, pod: Finished) -> list[_smi.Gpu]:
+    if fault := _fault(pod, SURVEY):
+        raise HostError(f"nvidia-smi does not work in a pod that has a GPU: {fault}")
+    return _smi.parse(view.api.text("get", pod.log_path, query_params=[("container", SURVEY)]))
+
+
+def _cuda_fault(pod: Finished) -> str:
+    return "; ".join(filter(None, (_fault(pod, f"{CUDA}-{number}") for number in range(pod.grant.count))))
+
+
+def _fault(pod: Finished, container: str) -> str:
+    ending = pod.endings.get(container, {"exitCode": "nothing", "message": "it never ran"})
+    said = " ".join(ending.get("message", "").split())[-300:]
+    return f"container {container} exited with {ending['exitCode']}: {said}".rstrip(": ") if ending["exitCode"] else ""
+
+
+CHECKS: dict[str, Check] = {
+    "driver": _driver,
+    "health": lambda view, _, pod: _of_all(pod, _health.check(_gpus(view, pod), None, in_pod=True)),
+    "fabric": lambda view, _, pod: _of_all(pod, _fabric.check_registration(_gpus(view, pod))),
+    "cuda": _cuda,
+    "workload": _workload,
+}

@@ -1,0 +1,106 @@
+"""Finds our objects in the cluster, and deletes those that nothing needs any more."""
+
+from collections.abc import Collection, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+from .. import _names
+from . import manifests
+from .api import Api, ClusterError, Object
+from .objects import OWNERSHIP_LABELS, PARALLEL_REQUESTS, title
+from .waiting import Poll
+
+# Every kind that a role may render, but those of DRA, whose version differs between clusters.
+KINDS = {
+    "v1": ("Namespace", "ServiceAccount", "Service", "ConfigMap", "ResourceQuota"),
+    "apps/v1": ("DaemonSet", "Deployment"),
+    "rbac.authorization.k8s.io/v1": ("ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding"),
+    "apiextensions.k8s.io/v1": ("CustomResourceDefinition",),
+    "admissionregistration.k8s.io/v1": ("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"),
+    "node.k8s.io/v1": ("RuntimeClass",),
+    _names.MONITORING_API: ("ServiceMonitor",),
+    _names.OPENSHIFT_API: ("SecurityContextConstraints",),
+}
+DRA_KINDS = ("DeviceClass", "ResourceClaimTemplate")
+# What Kubernetes and OpenShift put into every namespace, or derive from other objects.
+INCIDENTAL_KINDS = ("Event", "Endpoints", "PodMetrics", "PackageManifest")
+INCIDENTAL_NAMES = ("default", "kube-root-ca.crt", "openshift-service-ca.crt")
+
+Identity = tuple[str, str, str]
+
+
+def own_objects(api: Api, components: Collection[str], also: Iterable[tuple[str, str]] = ()) -> list[Object]:
+    """Of every installation. `also` are more kinds to look at."""
+    kinds = {(version, kind) for version, names in (KINDS | {api.resource_api: DRA_KINDS}).items() for kind in names}
+    selector = f"{_names.MANAGED_BY_LABEL}={_names.MANAGER},{_names.COMPONENT_LABEL} in ({','.join(components)})"
+    with ThreadPoolExecutor(PARALLEL_REQUESTS) as pool:
+        lists = pool.map(lambda kind: list(api.items(*kind, label_selector=selector)), sorted({*kinds, *also}))
+        # Some controllers copy labels onto what they make.
+        return [item for items in lists for item in items if not item["metadata"].get("ownerReferences")]
+
+
+def label(item: Object, name: str) -> str:
+    return str(item["metadata"]["labels"].get(name, ""))
+
+
+def surplus(live: Iterable[Object], wanted: Iterable[Object]) -> list[Object]:
+    """In the order in which to delete them."""
+    kept = set(map(_identity, wanted))
+    return sorted((item for item in live if _identity(item) not in kept), key=manifests.rank, reverse=True)
+
+
+def delete(api: Api, items: list[Object], poll: Poll) -> list[str]:
+    """Returns notes on what it has kept."""
+    notes = []
+    for kinds in (manifests.WORKLOADS, None):
+        batch = [
+            item
+            for item in items
+            if item["kind"] != "Namespace" and (item["kind"] in manifests.WORKLOADS) == bool(kinds)
+        ]
+        for item in batch:
+            # A workload lingers until its pods are gone, and they may need their account on the way out.
+            policy = "Foreground" if kinds else "Background"
+            api.delete(api.path_of(item), propagationPolicy=policy, preconditions={"uid": item["metadata"]["uid"]})
+        _wait_until_gone(api, [item for item in batch if kinds or item["kind"] == "CustomResourceDefinition"], poll)
+    for namespace in (item for item in items if item["kind"] == "Namespace"):
+        if reason := _why_keep(api, namespace["metadata"]["name"]):
+            ours = (*OWNERSHIP_LABELS, "pod-security.kubernetes.io/enforce", "resource.kubernetes.io/admin-access")
+            api.merge(api.path_of(namespace), {"metadata": {"labels": dict.fromkeys(ours)}})
+            notes.append(f"the {title(namespace)} stays, without our labels, since {reason}")
+        else:
+            api.delete(api.path_of(namespace))
+            _wait_until_gone(api, [namespace], poll)
+    return notes
+
+
+def _wait_until_gone(api: Api, items: list[Object], poll: Poll) -> None:
+    for _ in poll:
+        items = [item for item in items if api.get_path(api.path_of(item))]
+        if not items:
+            return
+        poll.waiting_for(f"{title(items[0])} to go")
+    raise ClusterError(f"{title(items[0])} was deleted, and did not go within nvidia_rollout_drain_timeout.")
+
+
+def _why_keep(api: Api, namespace: str) -> str:
+    try:
+        foreign = next(_foreign_contents(api, namespace), None)
+    except ClusterError:
+        return "this account cannot see all that is in it"
+    return f"it holds {title(foreign)}, which is not ours" if foreign else ""
+
+
+def _foreign_contents(api: Api, namespace: str) -> Iterator[Object]:
+    for version in sorted(api.group_versions):
+        for kind, resource in api.kinds(version).items():
+            if resource["namespaced"] and "list" in resource["verbs"] and kind not in INCIDENTAL_KINDS:
+                for item in api.items(version, kind, namespace):
+                    metadata = item["metadata"]
+                    derived = metadata.get("ownerReferences") or metadata.get("deletionTimestamp")
+                    is_test = metadata.get("labels", {}).get(_names.COMPONENT_LABEL) == "validation"
+                    if not (derived or is_test or metadata["name"] in INCIDENTAL_NAMES):
+                        yield item
+
+
+def _identity(item: Object) -> Identity:
+    return item["kind"], item["metadata"].get("namespace", ""), item["metadata"]["name"]

@@ -1,0 +1,81 @@
+"""Whether a host is planned at all, and as what kind of node."""
+
+from typing import Any, get_args, get_origin, get_type_hints, is_typeddict
+
+from ...module_utils._survey import Survey
+from .._cluster.model import Cluster, Node
+from .._names import CLUSTER_ROLES, COMPONENT_ROLES
+from .._settings.settings import Settings
+from .model import Host, Obstacle
+
+WORKLOAD_LABEL = "nvidia.com/gpu.workload.config"
+WORKLOAD_TYPES = ("container", "vm-passthrough", "vm-vgpu")
+OPERAND_LABEL = "nvidia.com/gpu.deploy."
+# For a node that can be seen only through the cluster, which does not always say.
+UNKNOWN_DRIVER = "unknown"
+
+
+def require_gpus(host: Host) -> None:
+    survey = host.survey
+    if not survey["gpus"] and host.settings["nvidia_driver_gpu_model"] == "auto":
+        expected = host.settings["nvidia_node_gpu_count"] or survey["proof"]["gpu_count"]
+        if not expected:
+            raise Obstacle("no_gpu", "no NVIDIA GPU is on the PCI bus", status="skipped")
+        fix = "Have the hardware inspected, or take the host out of the inventory."
+        raise Obstacle("gpus_missing", f"no NVIDIA GPU is on the PCI bus, and {expected} are expected", fix, "failed")
+
+
+def survey_of_node(node: Node, cluster: Cluster) -> Survey:
+    """The little that the cluster knows. No GPU is listed, since it knows none of their PCI IDs."""
+    survey: Survey = _empty(Survey)
+    versions = (device.driver_version for device in cluster.devices.get(node.name, []))
+    labelled = node.labels.get("nvidia.com/cuda.driver-version.full")
+    survey["driver"]["loaded_version"] = next(filter(None, versions), labelled or UNKNOWN_DRIVER)
+    survey["proof"]["stack"] = node.boot_id
+    return survey
+
+
+def with_workload_type(settings: Settings, node: Node | None) -> Settings:
+    if settings["nvidia_workload_type"] != "auto":
+        return settings
+    kind = ((node.labels if node else {}) | settings["nvidia_node_labels"]).get(WORKLOAD_LABEL) or "container"
+    if kind not in WORKLOAD_TYPES:
+        message = f"the label {WORKLOAD_LABEL} is {kind!r}, and not one of {', '.join(WORKLOAD_TYPES)}"
+        raise Obstacle("bad_workload_type", message, "Correct the label, or set nvidia_workload_type.")
+    return settings.but(nvidia_workload_type=kind)
+
+
+def require_rights(host: Host) -> None:
+    """To change the host, and to do what a GPU Operator may be doing."""
+    planned = list(filter(host.plans, COMPONENT_ROLES))
+    on_host = list(filter(host.settings.is_on_host, planned))
+    switch_off = f"Set {', '.join(f'{role}_enabled' for role in on_host)} to false, or nvidia_node_access: api."
+    if on_host and host.survey["os"]["immutable"]:
+        message = f"{host.survey['os']['id']} is an immutable system, so the host roles must be off"
+        raise Obstacle("unsupported_os", message, switch_off)
+    if on_host and not host.survey["is_root"]:
+        fix = "Connect as root, or set ansible_become: true."
+        raise Obstacle("needs_root", f"{' and '.join(on_host)} can be managed only as root", fix)
+    if host.node and not host.settings["nvidia_rollout_adopt_operator"]:
+        _require_no_operator(host, host.node, {role for role in planned if host.settings.wants(role)})
+
+
+def _require_no_operator(host: Host, node: Node, roles: set[str]) -> None:
+    operands = {key.removeprefix(OPERAND_LABEL): on for key, on in node.labels.items() if key.startswith(OPERAND_LABEL)}
+    for operator in host.cluster.operators:
+        if operator.kind == "ClusterPolicy":
+            opted_out, how = operands.get("operands") == "false", f"the label {OPERAND_LABEL}operands=false"
+        else:
+            # It ignores that label, and puts back any of its own that is missing.
+            operands.pop("operands", None)
+            opted_out, how = bool(operands) and "true" not in operands.values(), f"each {OPERAND_LABEL}* label false"
+        if not opted_out and roles & {*CLUSTER_ROLES, *operator.host_roles}:
+            message = f"the GPU Operator's {operator.kind} {operator.name} still manages this Node"
+            fix = f"Set nvidia_rollout_adopt_operator: true to take it over, or turn the operator off there with {how}."
+            raise Obstacle("operator_manages", message, fix)
+
+
+def _empty(kind: Any) -> Any:
+    if is_typeddict(kind):
+        return {name: _empty(hint) for name, hint in get_type_hints(kind).items()}
+    return None if type(None) in get_args(kind) else (get_origin(kind) or kind)()

@@ -1,0 +1,147 @@
+"""The settings that go into a pod as they are. Their text is not trimmed, and their shape is checked."""
+
+import difflib
+import json
+import re
+import shlex
+from collections.abc import Callable, Collection
+from typing import Any
+
+from .._cluster import syntax
+from .conversion import BadValue, convert, structure
+
+Object = dict[str, Any]
+
+MAX_ANNOTATION_BYTES = 256 << 10
+QUANTITY = r"\d+(\.\d+)?([KMGTPE]i|[mkMGTPE]|[eE]\d+)?"
+TOLERATION = {
+    "operator": ("Exists", "Equal"),
+    "effect": ("NoSchedule", "PreferNoSchedule", "NoExecute"),
+}
+
+
+def env(value: Any) -> list[Object]:
+    value = _shaped(value, (dict, list))
+    entries = [{"name": name, "value": text} for name, text in value.items()] if isinstance(value, dict) else value
+    by_name: dict[str, Object] = {}
+    for entry in entries:
+        if not isinstance(entry, dict) or not re.fullmatch(r"[A-Za-z_][\w.-]*", str(entry.get("name", "")), re.ASCII):
+            raise BadValue("needs a name such as LOG_LEVEL for each variable")
+        _known(entry, ("name", "value", "valueFrom"))
+        name = entry["name"]
+        if name in by_name:
+            raise BadValue(f"has {name} twice")
+        by_name[name] = entry if "valueFrom" in entry else {"name": name, "value": _verbatim(entry.get("value"), name)}
+    return list(by_name.values())
+
+
+def words(value: Any) -> list[str]:
+    if isinstance(value, str) and not isinstance(structure(value), list):
+        try:
+            return shlex.split(value)
+        except ValueError as error:
+            raise BadValue(f"cannot be split into words: {error}") from None
+    return [_verbatim(word, "an entry") for word in _shaped(value, (list,))]
+
+
+def patterns(value: Any) -> list[str]:
+    found = value.split() if isinstance(value, str) and not isinstance(structure(value), list) else words(value)
+    for pattern in (pattern for pattern in found if "," in pattern):
+        raise BadValue(f"cannot hold {pattern!r}: the exporter splits the list at commas")
+    return found
+
+
+def annotations(value: Any) -> dict[str, str]:
+    found = {str(key).strip(): _verbatim(text, key) for key, text in (_shaped(value, (dict,)) or {}).items()}
+    for key in (key for key in found if not re.fullmatch(syntax.KEY, key) or key.startswith("gpufleet.stack/")):
+        raise BadValue(f"has {key!r}, which is no valid annotation key, or is one of ours")
+    if len(json.dumps(found, ensure_ascii=False).encode()) > MAX_ANNOTATION_BYTES:
+        raise BadValue(f"is over the {MAX_ANNOTATION_BYTES >> 10} KiB that Kubernetes allows")
+    return found
+
+
+def resources(value: Any) -> Object:
+    found: Object = {}
+    for kind, amounts in _known(_shaped(value, (dict,)) or {}, ("requests", "limits")).items():
+        found[kind] = {name: str(amount).strip() for name, amount in (_shaped(amounts, (dict,)) or {}).items()}
+        for name, amount in found[kind].items():
+            if not re.fullmatch(QUANTITY, amount):
+                raise BadValue(f"has {name}: {amount}, which is no quantity such as 500m or 1Gi")
+    return {kind: amounts for kind, amounts in found.items() if amounts}
+
+
+def tolerations(value: Any) -> list[Object]:
+    found = []
+    for entry in mappings(value):
+        fields = _known(entry, ("key", "value", "tolerationSeconds", *TOLERATION))
+        toleration: Object = {
+            key: _verbatim(text, key).strip() for key, text in fields.items() if text not in (None, "")
+        }
+        for key in toleration.keys() & TOLERATION.keys():
+            toleration[key] = convert(toleration[key], {"type": "str", "default": "", "choices": TOLERATION[key]})
+        if "tolerationSeconds" in toleration:
+            toleration["tolerationSeconds"] = convert(toleration["tolerationSeconds"], {"type": "int", "default": 0})
+        if syntax.labels_fault({toleration.get("key", "any"): toleration.get("value", "")}):
+            raise BadValue(f"has {entry!r}, whose key or value no taint can have")
+        found.append(toleration)
+    return found
+
+
+def mapping(value: Any) -> Object:
+    return dict(_shaped(value, (dict,)))
+
+
+def mappings(value: Any) -> list[Object]:
+    return [mapping(entry) for entry in _shaped(value, (list,))]
+
+
+def switches(value: Any) -> dict[str, bool]:
+    """Also as the driver's own flag spells them: A=true,B=false."""
+    if isinstance(value, str) and re.fullmatch(r"[\w\s,]+=[\w\s,=]+", value):
+        value = dict(pair.partition("=")[::2] for pair in value.split(",") if pair.strip())
+    return {str(name).strip(): convert(on, {"type": "bool", "default": False}) for name, on in mapping(value).items()}
+
+
+def health_port(value: Any) -> int:
+    if not re.fullmatch(r"-?[0-9]{1,5}", str(value).strip()) or not (int(value) < 0 or 1 <= int(value) <= 65535):
+        raise BadValue(f"must be a port from 1 to 65535, or -1 for no probes, not {value!r}")
+    return max(int(value), -1)
+
+
+# By the end of a setting's name.
+PARSERS: dict[str, Callable[[Any], Any]] = {
+    "_env": env,
+    "_args": words,
+    "_pod_label_allowlist": patterns,
+    "_wait_for_files": words,
+    "_annotations": annotations,
+    "_tolerations": tolerations,
+    "_relabelings": mappings,
+    "_pod_security_context": mapping,
+    "_feature_gates": switches,
+    "_healthcheck_port": health_port,
+    "_resources": resources,
+}
+
+
+def _shaped(value: Any, kinds: tuple[type, ...]) -> Any:
+    value = structure(value)
+    if value is None:
+        return kinds[-1]()
+    if not isinstance(value, kinds):
+        # Without the value, which may be a secret.
+        raise BadValue(f"must be {' or '.join('a list' if kind is list else 'a mapping' for kind in kinds)}")
+    return value
+
+
+def _known(fields: Object, names: Collection[str]) -> Object:
+    for key in fields.keys() - set(names):
+        meant = difflib.get_close_matches(str(key), names, 1)
+        raise BadValue(f"has {key!r}; " + (f"did you mean {meant[0]}?" if meant else f"use {', '.join(names)}"))
+    return fields
+
+
+def _verbatim(value: Any, name: object) -> str:
+    if isinstance(value, float | list | dict):
+        raise BadValue(f"has a value for {name} that was not read as text; quote it")
+    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)

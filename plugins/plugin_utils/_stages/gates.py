@@ -1,0 +1,89 @@
+"""What keeps users' pods off a Node and lets them back: the gate taint, our cordon, and the quarantine."""
+
+import json
+from dataclasses import replace
+from functools import partial
+
+from ...module_utils import _checks
+from .. import _names
+from .._cluster import closing, nodes, taints
+from .._cluster.api import Api, ClusterError
+from .._cluster.model import Cluster, Node
+from . import state as store
+from .place import CLUSTER
+from .state import HostState
+from .task import failure
+
+# A node that would not survive a reboot, or that nothing watches, still works today.
+NOT_ABOUT_NOW = ("next_boot", "metrics")
+
+
+def gate(state: HostState) -> list[taints.Taint]:
+    return [taints.parse(state.settings["nvidia_node_taint"])] if state.settings["nvidia_node_taint"] else []
+
+
+def auto_taint(api: Api, members: list[HostState]) -> bool:
+    chosen = [state for state in members if state.settings["nvidia_node_auto_taint"] and not state.scope.uninstalls]
+    cluster: Cluster = store.read(CLUSTER) if chosen else Cluster()
+    changed = False
+    for state in (state for state in chosen if state.survey and not state.survey["proof"]["gpu_count"]):
+        if gate(state)[0]["effect"] == "NoExecute" and cluster.workloads(state.node, all_kinds=True):
+            state.notes.append("the gate taint would evict the Node's pods, so it was not put on")
+        else:
+            try:
+                changed |= nodes.update(api, cluster.nodes[state.node], partial(_first_taint, gate(state)))[1]
+            except ClusterError as error:
+                state.halt = failure("cluster_failed", error)
+        state.save()
+    return changed
+
+
+def _first_taint(taint: list[taints.Taint], node: Node) -> nodes.Change:
+    if {_names.PROOF_ANNOTATION, _names.AUTO_TAINT_ANNOTATION} & node.annotations.keys():
+        return nodes.Change()
+    # In the value, because a taint's key may be too long for an annotation's, or have a prefix of its own.
+    marker = json.dumps({"format": 1, "key": taint[0]["key"]})
+    return nodes.Change(annotations={_names.AUTO_TAINT_ANNOTATION: marker}, add_taints=taint)
+
+
+def host_works(state: HostState) -> bool:
+    results = {name: result for name, result in state.checks.items() if name not in NOT_ABOUT_NOW}
+    has_driver = bool(state.driver_version) or not state.settings.runs_containers
+    return has_driver and not _checks.summarize_failures(results)
+
+
+def opening(state: HostState, node: Node) -> nodes.Change:
+    scope, plan = state.scope, state.plan
+    if node.closure and scope.playbook != "site":
+        return nodes.Change()
+    if scope.uninstalls and not state.halt:
+        return _last_traces(state, node)
+    failed = {name for name, result in state.checks.items() if result["status"] == "fail"} - {"next_boot"}
+    if failed and state.settings["nvidia_validation_quarantine"]:
+        return nodes.Change(add_taints=[_names.QUARANTINE_TAINT])
+    unproven = {name for name in plan.checks if name not in state.proven}
+    if state.halt and not state.found_closed:
+        # This run closed it and turned back, so it is as fit as it was: only a failure speaks against it.
+        unproven &= failed
+    if not state.driver_version and (
+        state.settings.removes_driver or (state.halt and not closing.labels_to_restore(node))
+    ):
+        return closing.reopening(node)  # it has no GPU to offer, and is fit for other pods
+    if unproven or not host_works(state):
+        return nodes.Change()
+    change = closing.reopening(node)
+    whole = _names.VALIDATION in scope.selected and plan.steps == plan.steps_for(scope) and not plan.set_aside
+    if whole and (scope.playbook == "site" or plan.checks) and not state.halt:
+        change.remove_taints = gate(state) + [_names.QUARANTINE_TAINT] * bool(scope.playbook == "site" and plan.checks)
+    return change
+
+
+def _last_traces(state: HostState, node: Node) -> nodes.Change:
+    change = closing.reopening(node)
+    if any(map(node.runs, _names.CLUSTER_ROLES)) or state.scope.selected != state.scope.roles:
+        return change  # a role that is off, or that tags left out, is still there
+    ours = [key for key in node.annotations if key.startswith("gpufleet.stack/")]
+    taints_of_ours = [*gate(state), _names.QUARANTINE_TAINT]
+    return replace(
+        change, labels=dict.fromkeys(node.own_labels), annotations=dict.fromkeys(ours), remove_taints=taints_of_ours
+    )

@@ -1,0 +1,188 @@
+"""The cluster's objects: planned and applied before any host changes, and pruned once the Nodes have moved on."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from .. import _names
+from .._cluster import manifests, objects, pruning, reading
+from .._cluster.api import Api, ClusterError, Object
+from .._cluster.manifests import Layout
+from .._cluster.model import Cluster
+from .._cluster.waiting import Poll
+from .._names import ALLOCATORS, CLUSTER_ROLES, COMMON, DRA, EXPORTER, component
+from .._planning import layouts
+from .._planning.changes import diff
+from .._planning.model import Step
+from .._settings import counters
+from .._settings.settings import Settings
+from . import gates
+from . import state as store
+from .state import HostState
+from .task import Result, RunStopped, Task, connect, failure
+
+KEY = "objects"
+COUNTERS_KEY = "dcgm-metrics.csv"
+
+
+@dataclass
+class Intent:
+    # By role, what is to be applied and what is to be deleted.
+    changes: dict[str, list[objects.Difference]] = field(default_factory=dict)
+    surplus: dict[str, list[Object]] = field(default_factory=dict)
+    user_counters: str = ""
+
+
+def plan(members: list[HostState], cluster: Cluster) -> None:
+    intent = Intent()
+    if _roles(members):
+        _block_removals_that_users_need(members, cluster)
+        members = [state for state in members if not state.halt]
+    if roles := _roles(members):
+        settings, api = members[0].settings, connect(members[0].settings)
+        live = _own_objects(api, settings)
+        intent.user_counters = _user_counters(api, settings) if EXPORTER in _wanted(members) else ""
+        layout = _layout(members, cluster, intent.user_counters)
+        rendered = manifests.render(settings, layout)
+        applied = [
+            role for role in (COMMON, *roles) if role in rendered and (role == COMMON or role in _wanted(members))
+        ]
+        intent.changes = {role: objects.differences(api, rendered[role]) for role in applied if _wanted(members)}
+        going = {state.node for state in members}
+        intent.surplus = _surplus(live, rendered, members, cluster, keep_for=cluster.nodes.keys() - going)
+        _note_steps(members, intent, rendered)
+        for state in members:
+            state.notes += layouts.unserved_requests(settings, layout, cluster)
+    store.write(KEY, intent)
+
+
+def apply(task: Task) -> Result:
+    members = [state for state in task.states() if state.node and not state.halt]
+    if not members:
+        return {}
+    scope, intent = members[0].scope, store.read(KEY)
+    changes = [change for of_role in intent.changes.values() for change in of_role]
+    tainted = False
+    if scope.acts and scope.playbook == "site":
+        try:
+            api = connect(members[0].settings)
+            objects.apply(api, changes)
+            tainted = gates.auto_taint(api, members)
+        except ClusterError as error:
+            for state in members:
+                state.halt = failure("objects_failed", error)
+                state.save()
+    deletions = [objects.deletion(item) for items in intent.surplus.values() for item in items]
+    for change in [*changes, *deletions] if task.diff else ():
+        sides = change.as_diff()
+        task.say(diff(str(change), sides["before"], sides["after"], context=3))
+    return {"changed": tainted or (bool(changes or (deletions and not scope.acts)) and scope.playbook == "site")}
+
+
+def prune(task: Task, api: Api, members: list[HostState]) -> bool:
+    """From the Nodes as they are now: a host that did not go ahead after all keeps what it uses."""
+    intent: Intent = store.read(KEY)
+    if not any(intent.surplus.values()):
+        return False
+    settings, cluster = members[0].settings, reading.cluster(api)
+    placement = layouts.as_it_is(cluster.nodes)
+    # A Node whose host checks failed has no label yet, and its objects are waiting for it.
+    for state in members:
+        placement.setdefault(state.node, set()).update(filter(state.settings.wants_pods, _wanted([state])))
+    layout = layouts.of(placement, cluster.apis, intent.user_counters)
+    surplus = _surplus(_own_objects(api, settings), manifests.render(settings, layout), members, cluster, cluster.nodes)
+    if surplus.get(DRA) and (obstacle := layouts.users_in_the_way(settings, layout, cluster)):
+        raise ClusterError(f"{obstacle.message.capitalize()}, so its objects stay.")
+    items = pruning.surplus([item for of_role in surplus.values() for item in of_role], [])
+    notes = pruning.delete(api, items, Poll(settings["nvidia_rollout_drain_timeout"], task.say))
+    for state in members:
+        state.notes += notes
+    return bool(items)
+
+
+def _roles(members: list[HostState]) -> list[str]:
+    """The cluster roles that this run installs or removes somewhere."""
+    return [
+        role
+        for role in CLUSTER_ROLES
+        if any(role in s.scope.selected and s.settings.is_on(role) and not s.settings.is_on_host(role) for s in members)
+    ]
+
+
+def _wanted(members: list[HostState]) -> list[str]:
+    return [role for role in _roles(members) if any(state.settings.wants_pods(role) for state in members)]
+
+
+def _layout(members: list[HostState], cluster: Cluster, user_counters: str = "") -> Layout:
+    placement = layouts.intended(members[0].scope, {state.node: state.settings for state in members}, cluster.nodes)
+    return layouts.of(placement, cluster.apis, user_counters)
+
+
+def _block_removals_that_users_need(members: list[HostState], cluster: Cluster) -> None:
+    had_ours = any(node.has(DRA) for node in cluster.nodes.values())
+    obstacle = layouts.users_in_the_way(members[0].settings, _layout(members, cluster), cluster)
+    for state in members if obstacle and had_ours and DRA in _roles(members) else ():
+        if state.settings.is_on(DRA) and obstacle:
+            state.halt = obstacle
+            state.plan.obstacles.append(obstacle)
+
+
+def _own_objects(api: Api, settings: Settings) -> list[Object]:
+    live = pruning.own_objects(api, [component(role) for role in (COMMON, *CLUSTER_ROLES)])
+    for item in live:
+        if (instance := pruning.label(item, _names.INSTANCE_LABEL)) != settings["nvidia_cluster_namespace"]:
+            raise objects.other_installation(item, instance)
+    return live
+
+
+def _surplus(
+    live: list[Object],
+    rendered: dict[str, list[Object]],
+    members: list[HostState],
+    cluster: Cluster,
+    keep_for: Iterable[str],
+) -> dict[str, list[Object]]:
+    """`keep_for` are the Nodes whose pods stay as they are. An allocator's may need objects of earlier settings."""
+    wanted, found = _wanted(members), {}
+    for role in (*_roles(members), COMMON):
+        templates = manifests.template_digests(rendered.get(role, []))
+        pods = (pod for node in keep_for for pod in cluster.own_pods(node, role) if role in ALLOCATORS)
+        outdated = any(templates.get(pod.owner, pod.template) != pod.template for pod in pods)
+        # The settings of a host that removes a role say nothing about the Nodes that keep it.
+        speaks_for_it = role not in rendered or (role in wanted if role != COMMON else bool(wanted))
+        if speaks_for_it and not outdated:
+            own = (item for item in live if pruning.label(item, _names.COMPONENT_LABEL) == component(role))
+            found[role] = pruning.surplus(own, rendered.get(role, []))
+    # What the roles share stays while any of them has objects, even one that is off.
+    leaving = {id(item) for items in found.values() for item in items}
+    others = (item for item in live if pruning.label(item, _names.COMPONENT_LABEL) != component(COMMON))
+    if not rendered and any(id(item) not in leaving for item in others):
+        found.pop(COMMON, None)
+    return found
+
+
+def _note_steps(members: list[HostState], intent: Intent, rendered: dict[str, list[Object]]) -> None:
+    rolls = members[0].settings["nvidia_daemonsets_update_strategy"] == "RollingUpdate"
+    templates = {
+        role: manifests.template_digests(rendered[role]) for role in _wanted(members) if rolls or role in ALLOCATORS
+    }
+    for state in members:
+        state.templates = templates
+        shared = [COMMON]
+        for role in _roles([state]):
+            parts = [*shared, role]
+            applied = [str(change) for part in parts for change in intent.changes.get(part, [])]
+            deleted = [objects.title(item) for part in parts for item in intent.surplus.get(part, [])]
+            for action, verb, titles in (("objects", "apply", applied), ("prune", "delete", deleted)):
+                summary = f"{verb} {len(titles)} cluster object(s)"
+                state.plan.steps += [Step(role, action, summary, details={"objects": titles})] if titles else []
+            shared = []
+
+
+def _user_counters(api: Api, settings: Settings) -> str:
+    name, namespace = settings[f"{EXPORTER}_config_map"], settings["nvidia_cluster_namespace"]
+    if not name:
+        return ""
+    text: str = (api.get_path(api.path("v1", "ConfigMap", namespace, name)) or {}).get("data", {}).get(COUNTERS_KEY, "")
+    if fault := counters.fault(text) if text else f"is missing, or has no key {COUNTERS_KEY}":
+        raise RunStopped("bad_settings", f"The ConfigMap {namespace}/{name} in {EXPORTER}_config_map {fault}.")
+    return text

@@ -1,0 +1,149 @@
+"""Labels the Nodes, checks them through the cluster, and opens each as soon as it is proven."""
+
+from collections.abc import Callable
+from functools import partial
+
+from ...module_utils import _checks, _proof
+from .. import _names
+from .._cluster import checks, closing, nodes, reading, taints
+from .._cluster.api import Api, ClusterError
+from .._cluster.model import Node
+from .._cluster.probe_pods import ProbePods
+from .._cluster.targets import Target
+from .._cluster.waiting import Poll
+from .._planning import labels
+from . import gates, objects
+from .plan import node_proof
+from .prove_host import in_cluster, may_reuse
+from .state import HostState
+from .task import Result, Task, connect, failure
+
+NodeChange = Callable[[HostState, Node], nodes.Change]
+
+
+class Nodes:
+    """The Nodes as last seen. One Node's rejected patch fails that host alone."""
+
+    def __init__(self, api: Api) -> None:
+        self._api, self.live, self.changed = api, reading.nodes(api), False
+
+    def update(self, state: HostState, change: NodeChange, *, is_a_change: bool = True) -> None:
+        try:
+            if state.node not in self.live:
+                raise ClusterError(f"The Node {state.node} is gone.")
+            self.live[state.node], patched = nodes.update(self._api, self.live[state.node], partial(change, state))
+            self.changed |= patched and is_a_change
+        except ClusterError as error:
+            state.halt = state.halt if state.node not in self.live and state.halt else failure("cluster_failed", error)
+            self.live.pop(state.node, None)
+
+
+def run(task: Task) -> Result:
+    members = [state for state in task.states() if state.reached_checks and state.node]
+    if not members:
+        return {}
+    changed = False
+    try:
+        api = connect(members[0].settings)
+        changed = prove(task, api, members)
+        if going := [state for state in members if not state.halt and state.scope.playbook == "site"]:
+            changed |= objects.prune(task, api, going)
+    except ClusterError as error:
+        for state in members:
+            state.halt = failure("cluster_failed", error)
+    for state in members:
+        state.save()
+    return {"changed": changed}
+
+
+def prove(task: Task, api: Api, members: list[HostState]) -> bool:
+    """Returns whether it has changed a Node."""
+    settings, known = members[0].settings, Nodes(api)
+    for state in members:
+        known.update(state, _labels)
+    by_node = {state.node: state for state in members if state.node in known.live}
+
+    def conclude(target: Target) -> None:
+        state = by_node[target.node.name]
+        state.checks, state.gpus = target.results, list(target.gpus)
+        state.proven = _checks.updated_proof(state.proven, state.checks)
+        known.update(state, _proof_annotation, is_a_change=False)
+        known.update(state, gates.opening)
+        if node := known.live.get(state.node):
+            state.closed = bool(node.closure)
+            state.gated = any(taints.same(taint, gate) for taint in node.taints for gate in gates.gate(state))
+            state.quarantined = any(taints.same(taint, _names.QUARANTINE_TAINT) for taint in node.taints)
+
+    targets = [_target(state, known.live[name]) for name, state in by_node.items()]
+    checks.run(api, targets, ProbePods(api, settings), Poll(settings["nvidia_validation_timeout"], task.say), conclude)
+    return known.changed
+
+
+def _labels(state: HostState, node: Node) -> nodes.Change:
+    settings = state.settings
+    if state.scope.playbook != "site":
+        return nodes.Change()
+    steps = [] if state.halt else state.plan.steps_for(state.scope)
+    descriptive: dict[str, str | None] = next((step.arguments for step in steps if step.action == "describe"), {})
+    if settings.has_ssh and not state.scope.uninstalls and (gates.host_works(state) or settings.removes_driver):
+        strategy = settings["nvidia_device_plugin_mig_strategy"] if settings.wants(_names.DEVICE_PLUGIN) else "mixed"
+        seen = labels.observed(state.driver_version, state.gpus, strategy)
+        observed = labels.observed_changes(node, seen, saw_gpus=bool(state.gpus))
+        descriptive = {
+            key: value for key, value in observed.items() if key not in settings["nvidia_node_labels"]
+        } | descriptive
+    change = nodes.describing(node, descriptive)
+    if gates.host_works(state):
+        gone = {_names.node_label(step.role) for step in steps if step.action == "unlabel"}
+        back = {label: value for label, value in closing.labels_to_restore(node).items() if label not in gone}
+        new = dict.fromkeys((step.arguments for step in steps if step.action == "label"), "true")
+        change.labels = {**change.labels, **back, **new}
+    return change
+
+
+def _recorded_on_host(state: HostState) -> tuple[str, ...]:
+    return (*_checks.HOST_CHECKS, *state.plan.checks_on_host) if state.settings.has_ssh else ()
+
+
+def _target(state: HostState, node: Node) -> Target:
+    settings, remote = state.settings, in_cluster(state)
+    proof = node_proof(state, node)
+    on_host = _recorded_on_host(state)
+    earlier = {name: status for name, status in proof["checks"].items() if name not in on_host}
+    state.proven = {name: status for name, status in state.proven.items() if name in on_host} | earlier
+    results = dict(state.checks)
+    own_roles = list(filter(settings.wants_pods, _names.CLUSTER_ROLES))
+    withheld = state.scope.playbook == "site" and not all(map(node.runs, own_roles)) and not gates.host_works(state)
+    for name in remote:
+        if blocked := _checks.blocked_by_prerequisite(name, results):
+            results[name] = blocked
+        elif withheld:
+            results[name] = _checks.skipped("our pods stay off the Node until the host checks pass")
+        elif name not in (*_checks.POD_CHECKS, *_checks.CLUSTER_CHECKS):
+            results[name] = _checks.skipped("it cannot run in a pod", "Switch it off, or set nvidia_node_access: host.")
+        elif name in (*_checks.COSTLY_CHECKS, *_checks.POD_CHECKS) and name in earlier and may_reuse(state):
+            results[name] = _checks.recalled(earlier[name])
+    shares = settings["nvidia_device_plugin_sharing"] != "none" and not any(gpu["instances"] for gpu in state.gpus)
+    return Target(
+        node,
+        remote,
+        own_roles,
+        state.gpus,
+        state.driver_version if settings.has_ssh else "",
+        state.templates,
+        replicas=settings["nvidia_device_plugin_replicas"] if shares else 1,
+        default_runtime_is_ours=settings["nvidia_toolkit_default_runtime"],
+        expected_gpus=settings["nvidia_node_gpu_count"] or proof["gpu_count"],
+        results=results,
+    )
+
+
+def _proof_annotation(state: HostState, node: Node) -> nodes.Change:
+    if not state.plan.checks:
+        return nodes.Change()
+    proof = node_proof(state, node)
+    on_host = _recorded_on_host(state)
+    proof["checks"] = {name: status for name, status in state.proven.items() if name not in on_host}
+    proof["gpu_count"] = len(state.gpus) if state.gpus and "driver" in state.proven else proof["gpu_count"]
+    worth_noting = proof["checks"] or _names.PROOF_ANNOTATION in node.annotations
+    return nodes.Change(annotations={_names.PROOF_ANNOTATION: _proof.serialize(proof)} if worth_noting else {})

@@ -1,0 +1,102 @@
+"""Runs the checks on one host, once what they need is there, and writes its status files."""
+
+import shlex
+
+from ...module_utils import _checks
+from .._cluster.waiting import Poll
+from .._names import DRIVER
+from .._planning.model import Obstacle
+from .plan import is_host_step
+from .state import HostState
+from .task import Result, Task, module_failure
+
+
+def run(task: Task) -> Result:
+    state = task.state()
+    # A Node that we closed and then left, or put back, as it was must not stay closed.
+    turned_back = state.closed and state.halt and state.halt.reason in ("busy", "rolled_back", "reboot_needed")
+    if not state.scope.acts or not state.survey or (state.halt and not turned_back):
+        return {}
+    if not state.halt:
+        state.driver_version = state.plan.driver_version
+    try:
+        if state.plan.checks and state.settings.has_ssh:
+            _validate(task, state, state.survey["is_root"])
+        state.reached_checks = True
+    except Obstacle as obstacle:
+        state.halt = obstacle
+    state.save()
+    return {}
+
+
+def may_reuse(state: HostState) -> bool:
+    changed = any(map(is_host_step, state.plan.steps_for(state.scope)))
+    return state.scope.playbook == "site" and not changed and not state.closed
+
+
+def in_cluster(state: HostState) -> list[str]:
+    return [name for name in state.plan.checks if name not in state.plan.checks_on_host]
+
+
+def write_status_files(task: Task) -> Result:
+    state = task.state()
+    root = state.settings["nvidia_driver_root"]
+    texts = {"driver": f"IS_HOST_DRIVER={str(root == '/').lower()}\nNVIDIA_DRIVER_ROOT={shlex.quote(root)}\n"}
+    holds = {name for name in state.proven if not _checks.blocked_by_prerequisite(name, state.checks)}
+    files = {f"{name}-ready": texts.get(name, "") if name in holds else None for name in state.checks}
+    try:
+        result = task.run_module(
+            "_status_files", {"directory": state.settings["nvidia_validation_status_dir"], "files": files}
+        )
+        if result.get("failed"):
+            raise Obstacle(
+                "step_failed", module_failure(result), "Set nvidia_validation_status_dir, or use root.", "failed"
+            )
+    except Obstacle as obstacle:
+        state.halt = state.halt or obstacle
+        state.save()
+    return {}
+
+
+def _validate(task: Task, state: HostState, record: bool) -> None:
+    settings = state.settings
+    arguments = {
+        "checks": state.plan.checks_on_host,
+        "reuse": list(_checks.COSTLY_CHECKS) if may_reuse(state) else [],
+        "record": record,
+        "gpu_count": settings["nvidia_node_gpu_count"],
+        "driver_root": settings["nvidia_driver_root"],
+        "exporter_address": settings["nvidia_dcgm_exporter_address"],
+        "dcgm_diag_level": settings["nvidia_validation_dcgm_diag_level"],
+        "timeout": settings["nvidia_validation_command_timeout"],
+    }
+    result = _when_ready(task, state, arguments)
+    if "checks" not in result:
+        raise Obstacle("check_failed", f"the checks could not run: {module_failure(result)}", status="failed")
+    state.checks, state.gpus, state.driver_version = result["checks"], result["gpus"], result["version"]
+    state.proven, state.stack = result["proof"]["checks"], result["proof"]["stack"]
+    if not state.node:
+        state.checks |= dict.fromkeys(
+            in_cluster(state), _checks.skipped("there is no cluster", "Switch this check off.")
+        )
+
+
+def _when_ready(task: Task, state: HostState, arguments: Result) -> Result:
+    settings = state.settings
+    # A node for virtual machines waits for nothing that containers need.
+    files = settings["nvidia_validation_wait_for_files"] if settings.runs_containers else []
+    needs = {"needs_files": files, "needs_driver": not settings.is_on(DRIVER) and "driver" in state.plan.checks}
+    poll, missing = Poll(settings["nvidia_validation_timeout"], task.say), ""
+    for _ in poll:
+        result = task.run_module("gpu_validate", arguments | needs)
+        if not (missing := result.get("waiting_for", "")):
+            return result
+        poll.waiting_for(f"{missing} on {state.name}")
+    gave_up = f"waited {poll.timeout:.0f} s for {missing}"
+    if missing in files:
+        fix = "Find out what should create it, or change nvidia_validation_wait_for_files."
+        raise Obstacle("wait_timed_out", gave_up, fix, "failed")
+    result = task.run_module("gpu_validate", arguments)
+    if result.get("checks", {}).get("driver", {}).get("status") == "fail":
+        result["checks"]["driver"]["message"] += f" ({gave_up})"
+    return result
