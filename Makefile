@@ -22,7 +22,7 @@ lint: setup
 	ANSIBLE_INVENTORY=inventories/kubernetes $(BIN)/ansible-lint
 
 test-unit: setup
-	$(BIN)/pytest -q tests/unit
+	$(BIN)/pytest -q tests/unit tests/monitoring tests/browser
 
 test-lab: setup
 	$(call with_lab,$(BIN)/molecule test --all && $(BIN)/pytest -v --durations=5 tests/integration)

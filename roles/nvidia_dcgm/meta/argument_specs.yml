@@ -4,7 +4,7 @@ argument_specs:
   settings:
     short_description: Run a standalone DCGM host engine
     description: >-
-      Runs nv-hostengine on each Node, behind a node-local Service.
+      Runs nv-hostengine, as a pod behind a node-local Service or as a service of the host.
     options:
       nvidia_dcgm_enabled:
         description: >-

@@ -3,7 +3,7 @@ argument_specs:
   # Not `main`: Ansible's own validation would refuse role parameters, and input that the collection converts.
   settings:
     short_description: Export GPU metrics for Prometheus
-    description: Runs dcgm-exporter on each Node, on port 9400.
+    description: Runs dcgm-exporter, as a pod or as a service of the host.
     options:
       nvidia_dcgm_exporter_enabled:
         description: Whether the exporter is managed.

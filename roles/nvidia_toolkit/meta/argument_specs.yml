@@ -4,7 +4,7 @@ argument_specs:
   settings:
     short_description: Install NVIDIA's container toolkit and turn CDI on
     description: >-
-      Installs the toolkit at one locked version, generates the CDI spec, and configures containerd.
+      Installs the toolkit at one locked version, generates the CDI spec, and configures the container runtimes.
     options:
       nvidia_toolkit_enabled:
         description: Whether the toolkit is managed. If false, it and the container runtime are left as they are.
