@@ -15,6 +15,14 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [list, create, patch, delete]}
   - {apiGroups: [""], resources: [pods/log, pods/proxy], verbs: [get]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list, create, patch, delete]}
+  # Rollouts: the drain, the Events on a Node, and the Lease in kube-system that holds the slots.
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
+  - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [gpufleet-rollout]
+    verbs: [get, patch, delete]
   # Our objects.
   - apiGroups: [""]
     resources: [namespaces, serviceaccounts, services, configmaps, resourcequotas]
@@ -39,4 +47,8 @@ rules:
       - nvidia-dra-driver-controller
       - compute-domain-daemon-service-account
       - nvidia-dcgm-exporter
+      - gpufleet-nvidia-dra-driver-kubeletplugin
+      - gpufleet-nvidia-dra-driver-controller
+      - gpufleet-compute-domain-daemon-service-account
+      - gpufleet-nvidia-dcgm-exporter
     verbs: [get, create, patch, delete, bind, escalate]

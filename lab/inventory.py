@@ -31,6 +31,7 @@ def write_files(specs: list[NodeSpec]) -> None:
         "ansible_pipelining": True,
         "ansible_python_interpreter": "/usr/bin/python3",
         "nvidia_cluster_kubeconfig": str(layout.KUBECONFIG),
+        "nvidia_rollout_state_dir": str(layout.STATE / "rollout"),
         "nvidia_driver_repo_url": f"{layout.REPOSITORY_URL}/cuda/$distro/$arch",
         "nvidia_driver_repo_key": f"{layout.REPOSITORY_URL}/cuda/key.asc",
         "nvidia_driver_epel_url": f"{layout.REPOSITORY_URL}/epel",

@@ -4,4 +4,5 @@ action_groups:
   cluster:
     - cluster_objects
     - cluster_validate
+    - gpu_drain
     - gpu_node

@@ -14,11 +14,43 @@
         name: gpufleet.stack._common
         tasks_from: plan.yml
 
+# Three turns, because a host that waits for a slot holds a fork, which one that has a slot may need.
+- name: Finish the hosts that an earlier run has left closed
+  hosts: "{{ nvidia_hosts | default('gpu_nodes') }}"
+  gather_facts: false
+  strategy: ansible.builtin.host_pinned
+  tags: [always]
+  vars:
+    _nvidia_turn: resumed
+    _nvidia_slides: true
+  tasks:
+    - name: Apply
+      ansible.builtin.import_role:
+        name: gpufleet.stack._common
+        tasks_from: apply.yml
+
 - name: Change the hosts that have steps
   hosts: "{{ nvidia_hosts | default('gpu_nodes') }}"
   gather_facts: false
   strategy: ansible.builtin.host_pinned
   tags: [always]
+  vars:
+    _nvidia_turn: ready
+    _nvidia_slides: true
+  tasks:
+    - name: Apply
+      ansible.builtin.import_role:
+        name: gpufleet.stack._common
+        tasks_from: apply.yml
+
+- name: Close the busy hosts, and change them once their jobs have ended
+  hosts: "{{ nvidia_hosts | default('gpu_nodes') }}"
+  gather_facts: false
+  strategy: ansible.builtin.host_pinned
+  tags: [always]
+  vars:
+    _nvidia_turn: busy
+    _nvidia_slides: true
   tasks:
     - name: Apply
       ansible.builtin.import_role:

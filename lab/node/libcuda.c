@@ -17,7 +17,7 @@ enum { OK = 0, INVALID_VALUE = 1, NOT_INITIALIZED = 3, NO_DEVICE = 100, INVALID_
 /* Above 32 bits, so that a caller who truncates device pointers is caught. */
 #define DEVICE_BASE 0x7f0000000000ULL
 
-static int minors[128], device_count, *current, launch_status;
+static int minors[128], device_count, *current, launch_status, branch;
 static unsigned char *memory;
 static size_t memory_size;
 static struct { char name[64]; uint64_t value; } symbols[64];
@@ -38,6 +38,7 @@ int cuInit(unsigned flags) {
     FILE *file = fopen("/sys/module/nvidia/version", "r");
     if (flags) return INVALID_VALUE;
     if (!file || fscanf(file, "%63s", loaded) != 1) return NO_DEVICE;
+    branch = atoi(loaded);
     if (!dladdr((void *)cuInit, &info) || !realpath(info.dli_fname, own)) return UNKNOWN;
     if (strcmp(strstr(own, ".so.") + 4, loaded)) return MISMATCH;
     if (access("/sys/module/nvidia_uvm", F_OK) && system("/usr/sbin/modprobe nvidia_uvm")) return UNKNOWN;
@@ -137,7 +138,7 @@ int cuLaunchKernel(void *function, unsigned grid_x, unsigned grid_y, unsigned gr
         *symbol("%tid.x") = thread % block_x;
         launch_status = run_thread(body);
     }
-    if (has_fault("cuda-wrong", *current)) memory[memory_size / 2] ^= 1;
+    if (has_fault("cuda-wrong", *current) || has_fault("bad-branch", branch)) memory[memory_size / 2] ^= 1;
     return OK;
 }
 

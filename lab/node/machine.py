@@ -38,6 +38,7 @@ FAULTS = {
     "smi-hang": "nvidia-smi never returns",
     "cuda-hang": "a CUDA kernel never finishes",
     "cuda-wrong": "a CUDA kernel gives a wrong result",
+    "bad-branch": "CUDA gives wrong results under one driver branch, given in place of a GPU",
     "diag": "DCGM's diagnostic fails",
     "dkms": "the module build fails; in place of a GPU, give a branch, or 0 for all",
     "no-reset": "the GPU cannot be reset, as in a virtual machine, so an A100's MIG mode stays pending",

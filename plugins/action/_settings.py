@@ -9,6 +9,8 @@ from ansible.module_utils.basic import missing_required_lib
 from ansible.plugins.action import ActionBase
 from ansible.utils.vars import transform_to_native_types
 
+from ..module_utils._files import read
+from ..module_utils._proof import digest
 from ..plugin_utils._names import ROLES, VALIDATION
 from ..plugin_utils._planning.model import Scope
 from ..plugin_utils._settings import nvidia_role, settings
@@ -30,11 +32,16 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         values, faults = settings.resolve(list(task_vars), self._value)
         if self._task.args["run"] == "uninstall":
             values, faults = settings.for_uninstall(values, faults)
+        scope = self._scope(task_vars)
+        if self._task.args["run"] == "maintain":
+            tasks = values.task_file("nvidia_maintain_tasks")
+            faults += [] if tasks or faults else ["maintain needs nvidia_maintain_tasks, a file of your tasks"]
+            scope = Scope("site", (), ROLES, scope.check_mode, maintains=digest(read(tasks)))
         tags = {*task_vars["ansible_run_tags"], *task_vars["ansible_skip_tags"]} - {*ROLES, *self._task.tags}
         for tag in sorted(tags):
             faults += [f"{tag} is not a tag; did you mean {role}?" for role in get_close_matches(tag, ROLES, 1, 0.9)]
         name = str(task_vars["inventory_hostname"])
-        HostState(name, self._scope(task_vars), values, faults, notes=nvidia_role.notes(task_vars)).save()
+        HostState(name, scope, values, faults, notes=nvidia_role.notes(task_vars)).save()
         return {"changed": False}
 
     def _value(self, name: str) -> object:

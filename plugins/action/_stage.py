@@ -13,6 +13,7 @@ from ansible.utils.vars import transform_to_native_types
 from ..plugin_utils._planning.model import Obstacle
 from ..plugin_utils._stages import (
     apply,
+    closing,
     objects,
     place,
     plan,
@@ -21,6 +22,8 @@ from ..plugin_utils._stages import (
     prove_host,
     render,
     report,
+    settle,
+    slots,
     survey,
 )
 from ..plugin_utils._stages.task import Result, RunStopped, Task
@@ -32,10 +35,13 @@ STAGES: dict[str, Callable[[Task], Result]] = {
     "resolve": survey.resolve,
     "plan": plan.run,
     "objects": objects.apply,
-    "close": apply.close,
+    "slot": slots.take,
+    "close": closing.run,
+    "after_maintenance": closing.after_maintenance,
     "steps": apply.steps,
     "failure": apply.note_failure,
-    "rolled_back": apply.note_rollback,
+    "settle": settle.run,
+    "release": slots.release,
     "prove_host": prove_host.run,
     "prove_cluster": prove_cluster.run,
     "status_files": prove_host.write_status_files,
@@ -53,6 +59,8 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             host=str(task_vars["inventory_hostname"]),
             batch=[str(name) for name in task_vars["ansible_play_batch"]],
             all_hosts=[str(name) for name in task_vars["ansible_play_hosts_all"]],
+            live_hosts=[str(name) for name in task_vars["ansible_play_hosts"]],
+            forks=int(task_vars["ansible_forks"]),
             arguments=transform_to_native_types(self._task.args),
             diff=bool(self._task.diff),
             run_module=partial(self._run_module, task_vars),

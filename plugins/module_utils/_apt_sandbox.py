@@ -116,6 +116,12 @@ class AptSandbox:
     def simulate_removal(self, names: list[str]) -> Transaction:
         return _transaction(self._simulate("remove", *names))
 
+    def fetch(self, install: list[str]) -> None:
+        options = ("--download-only", "--yes", "--no-install-recommends", "--allow-downgrades")
+        done = self._run("apt-get", "-oDir::Cache::archives=/var/cache/apt/archives", "install", *options, *install)
+        if done.code != 0:
+            raise Refusal("repository_unreachable", f"apt cannot download the packages: {_cause(done)}")
+
     def _simulate(self, *arguments: str) -> Completed:
         return self._run("apt-get", "--simulate", "--yes", *arguments)
 

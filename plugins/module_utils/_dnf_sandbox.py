@@ -27,6 +27,7 @@ class DnfSandbox:
         self.root = root
         self.installed = _dnf.installed()
         self._wanted_ids: list[str] | None = None
+        self._install_options: tuple[str, ...] = ()
         (root / "repos").mkdir()
         # Our own version locks are about to change, but other people's will hold.
         (root / "plugins").mkdir()
@@ -94,10 +95,18 @@ class DnfSandbox:
         hotfixes = [f"--setopt={name}.module_hotfixes=True" for name in self._wanted_ids or ["*"]]
         exclusions = [f"--exclude={','.join(others)}"] if others else []
         options = ("--allowerasing", "--setopt=install_weak_deps=False", "--setopt=strict=True", *hotfixes, *exclusions)
+        self._install_options = options
         return self._transaction("install", *options, *install)
 
     def simulate_removal(self, names: list[str]) -> Transaction:
         return self._transaction("remove", "--noautoremove", "--disablerepo=*", *names)
+
+    def fetch(self, install: list[str]) -> None:
+        # The signatures are checked when they are installed; doing so here would import a key.
+        options = ("--downloadonly", "--assumeyes", "--setopt=*.gpgcheck=0", "--setopt=cachedir=/var/cache/dnf")
+        done = self._dnf("install", *self._install_options, *options, *install)
+        if done.code != 0:
+            raise Refusal("repository_unreachable", f"dnf cannot download the packages: {_cause(done)}")
 
     def _transaction(self, *arguments: str) -> Transaction:
         done = self._dnf(*arguments, "--assumeno")

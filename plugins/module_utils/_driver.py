@@ -95,6 +95,13 @@ def holders() -> list[Holder]:
     return [_describe(int(pid)) for pid in os.listdir("/proc") if pid.isdigit() and _has_device_open(pid)]
 
 
+def pinned_by() -> list[str]:
+    """The kernel modules that keep the driver loaded whatever is stopped: unknown ones, and a console on nvidia_drm."""
+    known = ("nvidia_uvm", "nvidia_modeset", *ADD_ON_MODULES)
+    unknown = [path.name for path in Path("/sys/module/nvidia/holders").glob("*") if path.name not in known]
+    return unknown + ["nvidia_drm"] * (read("/sys/module/nvidia_drm/refcnt").strip() not in ("", "0"))
+
+
 def name_holder(holder: Holder) -> str:
     return f"{holder['name']} (PID {holder['pid']}{', ' + holder['unit'] if holder['unit'] else ''})"
 

@@ -14,6 +14,8 @@ STATE_DIRECTORY = "/var/lib/gpufleet"
 # Every file that the collection writes has one of these shapes, so the survey can return them all.
 MANAGED = (
     f"{STATE_DIRECTORY}/nvidia_*.json",
+    f"{STATE_DIRECTORY}/rollback.json",
+    f"{STATE_DIRECTORY}/maintained.json",
     "/etc/apt/apt.conf.d/gpufleet-*",
     "/etc/apt/preferences.d/gpufleet-*",
     "/etc/apt/sources.list.d/gpufleet-*",

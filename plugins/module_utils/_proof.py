@@ -22,7 +22,8 @@ class Proof(TypedDict):
 
 def current(driver_root: str) -> Proof:
     """The stored proof, without its checks if the host has rebooted or changed since."""
-    records = {path: text for path, text in _files.managed_files().items() if path.startswith(_files.STATE_DIRECTORY)}
+    prefix = f"{_files.STATE_DIRECTORY}/nvidia_"
+    records = {path: text for path, text in _files.managed_files().items() if path.startswith(prefix)}
     boot_id = _files.read("/proc/sys/kernel/random/boot_id")
     stack = digest(boot_id, _driver.loaded_version(), _driver.library_version(driver_root), _pci.gpus(), records)
     return parse(_files.read(PATH), stack)

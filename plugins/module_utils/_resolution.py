@@ -106,6 +106,9 @@ class Sandbox(Protocol):
 
     def simulate_removal(self, names: list[str]) -> Transaction: ...
 
+    def fetch(self, install: list[str]) -> None:
+        """Put what the last simulation would install into the host's own cache."""
+
 
 def resolve(sandbox: Sandbox, request: Request) -> Offer:
     if request["remove"]:

@@ -18,7 +18,7 @@ PACKAGE_PATTERNS = (
     *("dkms", "linux-headers-*", "linux-image-*", "kernel*"),
 )
 OTHER_MODULES = ("nouveau", "mlx5_core", "ib_umad", *_driver.ADD_ON_MODULES)
-UNITS = (*_driver.SERVICES, *_driver.SETUP_JOBS, "nvidia-cdi-refresh.path")
+UNITS = (*_driver.SERVICES, *_driver.SETUP_JOBS, "nvidia-cdi-refresh.path", "slurmd.service")
 IMMUTABLE = ("rhcos", "cos", "bottlerocket", "talos", "flatcar")
 MIG_TIMEOUT = 60
 
@@ -39,6 +39,7 @@ class Driver(TypedDict):
     runfile: bool
     other_modules: list[str]
     nouveau_in_use: bool
+    pinned_by: list[str]
     holders: list[_driver.Holder]
 
 
@@ -48,6 +49,8 @@ class Survey(TypedDict):
     hostname: str
     machine_id: str
     system_uuid: str
+    boot_id: str
+    reboot_requested: bool
     is_root: bool
     kernel: str
     next_kernel: str
@@ -82,6 +85,8 @@ def collect(driver_root: str, with_runtime_config: bool, with_mig: bool) -> Surv
         "hostname": system.nodename,
         "machine_id": read("/etc/machine-id").strip(),
         "system_uuid": read("/sys/class/dmi/id/product_uuid").strip(),
+        "boot_id": read("/proc/sys/kernel/random/boot_id").strip(),
+        "reboot_requested": os.path.exists("/run/reboot-required"),
         "is_root": os.geteuid() == 0,
         "kernel": system.release,
         "next_kernel": next_kernel,
@@ -98,6 +103,7 @@ def collect(driver_root: str, with_runtime_config: bool, with_mig: bool) -> Surv
             "runfile": _driver.has_runfile_install(),
             "other_modules": [name for name in OTHER_MODULES if _driver.is_loaded(name)],
             "nouveau_in_use": read("/sys/module/nouveau/refcnt").strip() not in ("", "0"),
+            "pinned_by": _driver.pinned_by(),
             "holders": _driver.holders(),
         },
         "packages": {name: version for name, version in manager.installed().items() if matches(name, PACKAGE_PATTERNS)},

@@ -21,6 +21,10 @@ options:
     description: The requests, by component.
     type: dict
     required: true
+  download:
+    description: Also put the packages into the cache of the host, so that a closed node need not wait for them.
+    type: bool
+    default: false
 """
 
 EXAMPLES = r"""
@@ -42,15 +46,19 @@ def main() -> None:
         argument_spec={
             "manager": {"type": "str", "choices": ["apt", "dnf"], "required": True},
             "requests": {"type": "dict", "required": True},
+            "download": {"type": "bool", "default": False},
         },
         supports_check_mode=True,
     )
-    sandbox = AptSandbox if module.params["manager"] == "apt" else DnfSandbox
+    kind = AptSandbox if module.params["manager"] == "apt" else DnfSandbox
     offers, refusals = {}, {}
     for component, request in module.params["requests"].items():
         with tempfile.TemporaryDirectory(prefix="gpufleet-") as directory:
             try:
-                offers[component] = _resolution.resolve(sandbox(Path(directory)), request)
+                sandbox = kind(Path(directory))
+                offers[component] = offer = _resolution.resolve(sandbox, request)
+                if module.params["download"] and offer["install"]:
+                    sandbox.fetch(offer["install"])
             except _resolution.Refusal as refusal:
                 refusals[component] = {"reason": refusal.reason, "message": str(refusal)}
     module.exit_json(changed=False, offers=offers, refusals=refusals)

@@ -20,6 +20,13 @@ options:
     description: For the stage C(place), the hosts of the play's pattern, whatever the limit.
     type: list
     elements: str
+  waiting_for:
+    description: For the stage C(close), the jobs that the user's drain tasks have found.
+    type: list
+    elements: str
+  slides:
+    description: For the stage C(slot), whether the play lets a host wait while others go on.
+    type: bool
   role:
     description: For the stages C(steps) and C(failure), the role.
     type: str

@@ -57,7 +57,7 @@ EXAMPLES = r"""
 RETURN = r"""
 version:
   description: The version that is loaded afterwards; empty if none is.
-  returned: success
+  returned: success, or when a module does not load or unload
   type: str
   sample: 580.178.04
 removed:
@@ -119,7 +119,7 @@ def main() -> None:
     except _driver_loading.InUse as error:
         module.fail_json(msg=str(error), holders=error.holders)
     except HostError as error:
-        module.fail_json(msg=str(error))
+        module.fail_json(msg=str(error), version=_driver.loaded_version())
     diff = {"before": {"version": before}, "after": {"version": after}}
     module.exit_json(changed=unload or load or restored, version=after, removed=removed, diff=diff)
 

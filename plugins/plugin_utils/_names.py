@@ -24,12 +24,15 @@ COMPONENT_ROLES = (*HOST_ROLES, *CLUSTER_ROLES)
 ROLES = (*COMPONENT_ROLES, VALIDATION)
 # What the objects that the cluster roles share belong to.
 COMMON = "_common"
+# What the steps that belong to no role are filed under.
+GUARD = "guard"
 
 MANAGER = "gpufleet"
 MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"
 INSTANCE_LABEL = "app.kubernetes.io/instance"
 COMPONENT_LABEL = "gpufleet.stack/component"
 
+OPERAND_LABEL = "nvidia.com/gpu.deploy."
 POOL_LABEL = "gpufleet.stack/driver-pool"
 
 LABELS_ANNOTATION = "gpufleet.stack/labels"

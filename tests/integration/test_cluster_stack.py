@@ -175,8 +175,8 @@ class TestLifecycle:
         HOSTS["whole"] = hosts["whole"]
 
     def test_drift_is_repaired_an_immutable_field_is_replaced_and_the_surplus_is_pruned(self, site):
-        binding = client.get("clusterrolebinding nvidia-dcgm-exporter")
-        client.kubectl("delete clusterrolebinding nvidia-dcgm-exporter")
+        binding = client.get("clusterrolebinding gpufleet-nvidia-dcgm-exporter")
+        client.kubectl("delete clusterrolebinding gpufleet-nvidia-dcgm-exporter")
         create(
             binding
             | {
@@ -190,7 +190,7 @@ class TestLifecycle:
         changed = {"nvidia_device_plugin_sharing": "time_slicing", "nvidia_dra_compute_domains_enabled": False}
         changed |= {"nvidia_dcgm_exporter_counters": "DCGM_FI_DEV_XID_ERRORS, gauge, Last Xid"}
         site(**changed).succeeded()
-        assert client.get("clusterrolebinding nvidia-dcgm-exporter")["roleRef"] == binding["roleRef"]
+        assert client.get("clusterrolebinding gpufleet-nvidia-dcgm-exporter")["roleRef"] == binding["roleRef"]
         assert client.get(f"service nvidia-dcgm-exporter -n {NAMESPACE}")["spec"]["selector"] == {
             "app": "nvidia-dcgm-exporter"
         }

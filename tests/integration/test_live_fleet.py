@@ -131,16 +131,18 @@ def test_an_upgrade_defers_busy_nodes_and_respects_anothers_cordon():
     )
 
 
-def test_a_node_that_fails_its_proof_stays_closed_until_a_later_run_proves_it():
+def test_a_node_that_fails_its_proof_even_after_the_rollback_stays_closed_until_a_later_run_proves_it():
     client.set_fault("gpu1", "cuda-wrong")
     run = play("site", "--limit gpu1", nvidia_driver_version=OLDER_580)
+    assert (run.outcome("gpu1"), loaded_driver("gpu1")) == (("failed", "rolled_back"), NEWEST_580)
+    assert "wrong result" in client.get("node gpu1")["metadata"]["annotations"]["gpufleet.stack/closed"]
     # Neither a run that was asked for something else, nor one whose checks a job keeps from running, opens it.
     play("site", "--limit gpu1 --tags nvidia_dcgm_exporter")
     client.ssh("gpu1", "systemd-run --unit=burn-in bash -c 'exec sleep 600 3</dev/nvidia0 4</dev/nvidia-uvm'")
-    busy = play("site", "--limit gpu1", nvidia_driver_version=NEWEST_580)
+    busy = play("site", "--limit gpu1")
     client.ssh("gpu1", "systemctl stop burn-in")
     client.clear_faults("gpu1")
-    assert (run.statuses, busy.checks("gpu1")["cuda"], cordoned("gpu1")) == ({"gpu1": "failed"}, "skip", True)
+    assert (busy.checks("gpu1")["cuda"], cordoned("gpu1")) == ("skip", True)
 
     play("site", "--limit gpu1").succeeded()
     assert (cordoned("gpu1"), our_labels("gpu1")) == (False, {"dra", "dcgm-exporter"})

@@ -2,6 +2,7 @@
 
 import contextlib
 import subprocess
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
@@ -26,6 +27,7 @@ class Container:
     process: subprocess.Popen[bytes] | None = None
     # None while it runs; otherwise the exit code and the end of the log.
     result: tuple[int, str] | None = None
+    on_stop: Callable[[], None] = lambda: None
     env: dict[str, str] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -96,3 +98,4 @@ class Container:
         if self.process:
             self.process.kill()
             self.process.wait()
+        self.on_stop()

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import partial
 
 from lab.node import kernel, launcher, machine
 from lab.node.kubelet import device_plugin, dra, exporter
@@ -37,6 +38,14 @@ def _vector_add(container: Container) -> None:
         container.result = (1, "Result verification failed at element 0!")
 
 
+def _driver_container(container: Container) -> None:
+    """The GPU Operator's: it loads modules of its own, and unloads them when it stops."""
+    container.require_privileged()
+    (kernel.SYSFS / "nvidia/holders").mkdir(parents=True, exist_ok=True)
+    (kernel.SYSFS / "nvidia/version").write_text("595.91.07\n")
+    container.on_stop = partial(kernel.unload, "nvidia")
+
+
 def _job(container: Container) -> None:
     """Any other image is a user's job, which computes on its GPUs until it is deleted."""
     if container.gpus:
@@ -50,6 +59,7 @@ IMAGES = {
     "dcgm": (("4.6.0-1-ubuntu24.04",), exporter.start_engine),
     "dcgm-exporter": (("4.6.0-4.8.3-distroless",), exporter.start),
     "cuda-sample": (("vectoradd-cuda12.5.0", "vectoradd-cuda12.5.0-ubuntu22.04"), _cuda_sample),
+    "driver": (("595.91.07",), _driver_container),
     "k8s-device-plugin": (("v0.20.0",), device_plugin.start),
     "nvidia-gpu-device-plugin": (("gke",), device_plugin.start_gke),
 }

@@ -32,7 +32,7 @@ def run(
     unsettled: dict[tuple[str, str], NotYet] = {}
     try:
         for _ in poll:
-            view = View(api, [target.node.name for target in targets if "metrics" in target.open_checks()])
+            view = View(api, targets)
             unsettled = {key: wait for target in targets for key, wait in _advance(view, target, checks).items()}
             for target in (target for target in targets if not target.open_checks()):
                 with contextlib.suppress(ClusterError):

@@ -4,34 +4,49 @@ What was done is written on the Node in the same patch, so any later run can und
 """
 
 import json
+from collections.abc import Callable, Collection
 from dataclasses import replace
+from functools import partial
 
 from .. import _names
 from . import nodes, reading
 from .api import Api, ClusterError
-from .model import Cluster, Node, Pod
+from .model import Node, Pod
 from .waiting import Poll, Say
 
 FORMAT = 1
 
 
-def close(api: Api, name: str, timeout: int, say: Say, *, for_reboot: bool) -> list[Pod]:
-    """Cordon the Node and take our pods off it. If workloads have arrived meanwhile, undo that and return them."""
-    before = nodes.get(api, name)
-    node, _ = nodes.update(api, before, _cordon)
-    try:
-        now = Cluster(pods=reading.pods(api, on_node=name), claimants=reading.claims(api)[0])
-        arrived = now.workloads(name, all_kinds=for_reboot)
-        if not arrived:
-            # Claim holders first: only the DRA plugin can release them.
-            for role in reversed(_names.CLUSTER_ROLES):
-                node = take_off(api, node, role, Poll(timeout, say))
-    except ClusterError:
-        _undo(api, node, before)
-        raise
-    if arrived:
-        _undo(api, node, before)
-    return arrived
+def cordon(api: Api, name: str) -> None:
+    nodes.update(api, nodes.get(api, name), _cordon)
+
+
+def take_ours_off(api: Api, name: str, roles: Collection[str], timeout: int, say: Say) -> None:
+    """Claim holders first: only the DRA plugin can release them."""
+    node = nodes.get(api, name)
+    for role in (role for role in reversed(_names.CLUSTER_ROLES) if role in roles):
+        node, _ = nodes.update(api, node, partial(_without_label, role))
+        wait_until_gone(api, name, partial(_is_pod_of, role), Poll(timeout, say))
+
+
+def wait_until_gone(api: Api, node: str, is_meant: Callable[[Pod], bool], poll: Poll) -> None:
+    for _ in poll:
+        left = list(filter(is_meant, reading.pods(api, on_node=node).get(node, [])))
+        if not left:
+            return
+        poll.waiting_for(f"pod {left[0]} to leave {node}")
+    raise ClusterError(f"Pod {left[0]} did not leave {node} within nvidia_rollout_drain_timeout.")
+
+
+def putting_back(node: Node) -> nodes.Change:
+    """For a Node that was closed and not changed."""
+    return replace(reopening(node), labels=labels_to_restore(node))
+
+
+def noting(reason: str, node: Node) -> nodes.Change:
+    """Why the Node stays closed."""
+    noted = {_names.CLOSED_ANNOTATION: json.dumps(node.closure | {"reason": reason[:1000]})} if node.closure else {}
+    return nodes.Change(annotations=noted)
 
 
 def labels_to_restore(node: Node) -> dict[str, str]:
@@ -56,18 +71,9 @@ def _cordon(node: Node) -> nodes.Change:
     return nodes.Change(annotations={_names.CLOSED_ANNOTATION: json.dumps(closure)}, cordoned=True)
 
 
-def take_off(api: Api, node: Node, role: str, poll: Poll) -> Node:
-    if node.runs(role):
-        node, _ = nodes.update(api, node, lambda _: nodes.Change(labels={_names.node_label(role): None}))
-    for _ in poll:
-        left = Cluster(pods=reading.pods(api, only_ours=True, on_node=node.name)).own_pods(node.name, role)
-        if not left:
-            return node
-        poll.waiting_for(f"pod {left[0]} to leave {node.name}")
-    raise ClusterError(f"Pod {left[0]} did not leave {node.name} within nvidia_rollout_drain_timeout.")
+def _without_label(role: str, _node: Node) -> nodes.Change:
+    return nodes.Change(labels={_names.node_label(role): None})
 
 
-def _undo(api: Api, node: Node, before: Node) -> None:
-    # A Node that an earlier run left closed may be half changed, so it opens only on proof.
-    if not before.closure:
-        nodes.update(api, node, lambda current: replace(reopening(current), labels=labels_to_restore(current)))
+def _is_pod_of(role: str, pod: Pod) -> bool:
+    return bool(pod.template) and pod.component == _names.component(role)

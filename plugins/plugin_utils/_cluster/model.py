@@ -1,11 +1,12 @@
 """The little that planning needs of Nodes, pods and devices, so that large clusters fit in memory."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from .. import _names
+from .selectors import Selector
 
 Object = dict[str, Any]
 
@@ -31,6 +32,12 @@ class Node:
 
     def runs(self, role: str) -> bool:
         return self.labels.get(_names.node_label(role)) == "true"
+
+    @property
+    def is_down(self) -> bool:
+        """Whether it takes no new work, for any reason."""
+        barred = any(taint["key"].startswith("gpufleet.stack/") for taint in self.taints)
+        return self.cordoned or not self.ready or barred
 
     def has(self, role: str) -> bool:
         """Whether the role's pod runs here, or will again when the Node is opened."""
@@ -74,6 +81,11 @@ class Pod:
     requests: tuple[tuple[str, int], ...] = ()
     # A DaemonSet's or a static pod, which no drain would move.
     is_fixture: bool = False
+    # For a GPU Operator's pod, the Node label that puts it there.
+    operand: str = ""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    has_local_data: bool = False
+    is_leaving: bool = False
     # Empty once it is ready.
     trouble: str = ""
 
@@ -115,10 +127,12 @@ class Cluster:
     # Users' ResourceClaims for NVIDIA's devices, and their ComputeDomains, each as kind and name.
     user_claims: list[str] = field(default_factory=list)
     compute_domains: list[str] = field(default_factory=list)
+    # The disruption budgets that allow no eviction now: namespace, name and selector.
+    spent_budgets: list[tuple[str, str, Selector | None]] = field(default_factory=list)
 
     def workloads(self, node: str, *, all_kinds: bool) -> list[Pod]:
         """Other people's pods that hold a GPU or, with `all_kinds`, that a reboot would cost their work."""
-        others = (pod for pod in self.pods.get(node, []) if not pod.component)
+        others = (pod for pod in self.pods.get(node, []) if not pod.component and not pod.operand)
         return [
             pod for pod in others if pod.requests or pod.uid in self.claimants or (all_kinds and not pod.is_fixture)
         ]

@@ -20,6 +20,7 @@ IMMUTABLE = re.compile(r"immutable|cannot change roleRef|may not change once set
 NEVER_REPLACED = ("Namespace", "CustomResourceDefinition", "PersistentVolumeClaim", "PersistentVolume")
 SECRET_NAME = re.compile(r"PASS|TOKEN|SECRET|KEY|CREDENTIAL|AUTH", re.I)
 SECRET_FLAG = re.compile(rf"^(-\S*(?:{SECRET_NAME.pattern})\S*?=).*", re.I | re.S)
+SHARED_WITH_OPERATOR = ("DeviceClass", "CustomResourceDefinition")
 STAND_IN_NAMESPACE = "default"
 
 
@@ -34,6 +35,8 @@ class Difference:
     after: Object
     # A field differs that cannot be changed, so the object is deleted first.
     replaces: bool = False
+    # It is a GPU Operator's, and must outlive that.
+    takes_over: bool = False
 
     def __str__(self) -> str:
         return title(self.definition)
@@ -46,7 +49,7 @@ class Difference:
         return {"before_header": str(self), "before": before, "after_header": str(self), "after": after}
 
 
-def differences(api: Api, definitions: list[Object]) -> list[Difference]:
+def differences(api: Api, definitions: list[Object], *, adopting: bool = False) -> list[Difference]:
     # Discovery comes first, so that the threads only read its results.
     served = {kind: api.serves(*kind) for kind in {(item["apiVersion"], item["kind"]) for item in definitions}}
 
@@ -54,6 +57,8 @@ def differences(api: Api, definitions: list[Object]) -> list[Difference]:
         live = api.get_path(api.path_of(definition)) if served[definition["apiVersion"], definition["kind"]] else None
         if live is None:
             return Difference(definition, None, _as_created(api, definition))
+        if adopting and definition["kind"] in SHARED_WITH_OPERATOR and _has_another_owner(live):
+            return Difference(definition, _essence(live), definition, takes_over=True)
         definition = _as_guest(definition, live) if definition["kind"] == "Namespace" else _if_ours(definition, live)
         before = _essence(live)
         try:
@@ -77,6 +82,15 @@ def apply(api: Api, changes: list[Difference]) -> None:
         if change.replaces:
             _make_way(api, change)
         _apply(api, change.definition, dry_run=False)
+        if change.takes_over:
+            # Neither the garbage collector nor helm uninstall may take it along with the operator.
+            kept = {"ownerReferences": None, "annotations": {"helm.sh/resource-policy": "keep"}}
+            api.merge(api.path_of(change.definition), {"metadata": kept})
+
+
+def _has_another_owner(live: Object) -> bool:
+    manager = live["metadata"].get("labels", {}).get(_names.MANAGED_BY_LABEL)
+    return manager != _names.MANAGER or bool(live["metadata"].get("ownerReferences"))
 
 
 def _make_way(api: Api, change: Difference) -> None:

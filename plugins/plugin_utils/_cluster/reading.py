@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from .. import _names
+from . import selectors
 from .api import Api, Object
 from .model import Cluster, Device, Node, Operator, Pod
 
@@ -24,27 +25,35 @@ def cluster(api: Api) -> Cluster:
     found = Cluster(nodes(api), pods(api), devices(api), apis=api.group_versions & set(_names.OPTIONAL_APIS))
     found.claimants, found.allocated, found.user_claims = claims(api)
     found.compute_domains = [_title(item) for item in api.items("resource.nvidia.com/v1beta1", "ComputeDomain")]
+    budgets = api.items("policy/v1", "PodDisruptionBudget")
+    found.spent_budgets = [
+        (item["metadata"]["namespace"], item["metadata"]["name"], selectors.of_object(item["spec"].get("selector")))
+        for item in budgets
+        if not item.get("status", {}).get("disruptionsAllowed")
+    ]
     found.operators = list(_operators(api))
     return found
 
 
-def nodes(api: Api) -> dict[str, Node]:
-    return {item["metadata"]["name"]: node(item) for item in api.items("v1", "Node")}
+def nodes(api: Api, only: str = "") -> dict[str, Node]:
+    items = api.items("v1", "Node", field_selector=f"metadata.name={only}" if only else None)
+    return {item["metadata"]["name"]: node(item) for item in items}
 
 
 def pods(api: Api, *, only_ours: bool = False, on_node: str = "") -> dict[str, list[Pod]]:
-    selectors = {"field_selector": f"{UNFINISHED},spec.nodeName={on_node}" if on_node else UNFINISHED}
+    filters = {"field_selector": f"{UNFINISHED},spec.nodeName={on_node}" if on_node else UNFINISHED}
     if only_ours:
-        selectors["label_selector"] = OWN_PODS
+        filters["label_selector"] = OWN_PODS
     by_node: dict[str, list[Pod]] = {}
-    for item in api.items("v1", "Pod", **selectors):
+    for item in api.items("v1", "Pod", **filters):
         by_node.setdefault(item["spec"].get("nodeName", ""), []).append(pod(item))
     return by_node
 
 
-def devices(api: Api) -> dict[str, list[Device]]:
+def devices(api: Api, on_node: str = "") -> dict[str, list[Device]]:
     by_node: dict[str, list[Device]] = {}
-    for item in api.items(api.resource_api, "ResourceSlice", field_selector=f"spec.driver={_names.GPU_DRIVER}"):
+    fields = f"spec.driver={_names.GPU_DRIVER}" + f",spec.nodeName={on_node}" * bool(on_node)
+    for item in api.items(api.resource_api, "ResourceSlice", field_selector=fields):
         for device in item["spec"].get("devices") or []:
             attributes = device.get("basic", device).get("attributes", {})  # v1beta1 nests them
             values = {name: str(*value.values()) for name, value in attributes.items()}
@@ -117,6 +126,13 @@ def pod(item: Object) -> Pod:
         plays=next((role for sign, role in IMAGES.items() for image in images if re.search(sign, image)), ""),
         requests=tuple(requests.items()),
         is_fixture=any(owner["kind"] in ("DaemonSet", "Node") for owner in metadata.get("ownerReferences", [])),
+        operand=next((key for key in spec.get("nodeSelector", {}) if key.startswith(_names.OPERAND_LABEL)), ""),
+        labels=labels,
+        # Shared memory is an emptyDir in nearly every training pod, and holds nothing that a restart would keep.
+        has_local_data=any(
+            each.get("emptyDir", {"medium": "none"}).get("medium", "") == "" for each in spec.get("volumes", [])
+        ),
+        is_leaving="deletionTimestamp" in metadata,
         trouble=trouble(item),
     )
 

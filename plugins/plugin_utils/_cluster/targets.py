@@ -64,16 +64,19 @@ class Target:
 class View:
     """The cluster during one round of polling. Each kind is listed at most once, and only if a check asks."""
 
-    def __init__(self, api: Api, nodes_to_scrape: Collection[str]) -> None:
-        self.api, self._nodes_to_scrape = api, nodes_to_scrape
+    def __init__(self, api: Api, targets: Sequence[Target]) -> None:
+        self.api = api
+        self._nodes_to_scrape = [target.node.name for target in targets if "metrics" in target.open_checks()]
+        # A rollout proves node by node, and must not list the whole cluster each time.
+        self._only = targets[0].node.name if len(targets) == 1 else ""
 
     @cached_property
     def nodes(self) -> dict[str, Node]:
-        return reading.nodes(self.api)
+        return reading.nodes(self.api, self._only)
 
     @cached_property
     def devices(self) -> dict[str, list[Device]]:
-        return reading.devices(self.api)
+        return reading.devices(self.api, self._only)
 
     @cached_property
     def allocated(self) -> set[tuple[str, str]]:
@@ -81,7 +84,7 @@ class View:
 
     @cached_property
     def all_pods(self) -> dict[str, list[Pod]]:
-        return reading.pods(self.api)
+        return reading.pods(self.api, on_node=self._only)
 
     @cached_property
     def _ours(self) -> Cluster:

@@ -1,5 +1,6 @@
 """Polling with a deadline."""
 
+import multiprocessing
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -10,21 +11,26 @@ FIRST_NOTICE, NOTICE_INTERVAL = 10, 30
 
 
 class Poll:
-    """Iterate to try again and again. The loop ends at the deadline, and also when the playbook was killed."""
+    """Iterate to try again and again. The loop ends at the deadline. If the playbook was killed, the worker exits."""
 
-    def __init__(self, timeout: float, say: Say) -> None:
+    def __init__(self, timeout: float, say: Say, longest_pause: float = 5) -> None:
+        self._longest_pause = longest_pause
         self.timeout, self._say = timeout, say
         self._start = time.monotonic()
         self._deadline = self._start + timeout
         self._next_notice = self._start + FIRST_NOTICE
 
     def __iter__(self) -> Iterator[None]:
-        parent = os.getppid()
-        yield
-        while (now := time.monotonic()) < self._deadline and os.getppid() == parent:
-            # Quick at first, gentle on the API server in a long wait.
-            time.sleep(min(0.3 + (now - self._start) / 10, 5, self._deadline - now))
+        while True:
+            # Ansible's workers outlive a playbook that is killed, and would go on taking slots and evicting pods.
+            playbook = multiprocessing.parent_process()
+            if playbook and playbook.pid != os.getppid():
+                raise SystemExit(1)
             yield
+            if (now := time.monotonic()) >= self._deadline:
+                return
+            # Quick at first, gentle on the API server in a long wait.
+            time.sleep(min(0.3 + (now - self._start) / 10, self._longest_pause, self._deadline - now))
 
     def waiting_for(self, what: str) -> None:
         if time.monotonic() >= self._next_notice:

@@ -4,13 +4,13 @@ from typing import Any, get_args, get_origin, get_type_hints, is_typeddict
 
 from ...module_utils._survey import Survey
 from .._cluster.model import Cluster, Node
-from .._names import CLUSTER_ROLES, COMPONENT_ROLES
+from .._names import COMPONENT_ROLES
 from .._settings.settings import Settings
+from . import handover
 from .model import Host, Obstacle
 
 WORKLOAD_LABEL = "nvidia.com/gpu.workload.config"
 WORKLOAD_TYPES = ("container", "vm-passthrough", "vm-vgpu")
-OPERAND_LABEL = "nvidia.com/gpu.deploy."
 # For a node that can be seen only through the cluster, which does not always say.
 UNKNOWN_DRIVER = "unknown"
 
@@ -56,23 +56,7 @@ def require_rights(host: Host) -> None:
     if on_host and not host.survey["is_root"]:
         fix = "Connect as root, or set ansible_become: true."
         raise Obstacle("needs_root", f"{' and '.join(on_host)} can be managed only as root", fix)
-    if host.node and not host.settings["nvidia_rollout_adopt_operator"]:
-        _require_no_operator(host, host.node, {role for role in planned if host.settings.wants(role)})
-
-
-def _require_no_operator(host: Host, node: Node, roles: set[str]) -> None:
-    operands = {key.removeprefix(OPERAND_LABEL): on for key, on in node.labels.items() if key.startswith(OPERAND_LABEL)}
-    for operator in host.cluster.operators:
-        if operator.kind == "ClusterPolicy":
-            opted_out, how = operands.get("operands") == "false", f"the label {OPERAND_LABEL}operands=false"
-        else:
-            # It ignores that label, and puts back any of its own that is missing.
-            operands.pop("operands", None)
-            opted_out, how = bool(operands) and "true" not in operands.values(), f"each {OPERAND_LABEL}* label false"
-        if not opted_out and roles & {*CLUSTER_ROLES, *operator.host_roles}:
-            message = f"the GPU Operator's {operator.kind} {operator.name} still manages this Node"
-            fix = f"Set nvidia_rollout_adopt_operator: true to take it over, or turn the operator off there with {how}."
-            raise Obstacle("operator_manages", message, fix)
+    handover.require_consent(host)
 
 
 def _empty(kind: Any) -> Any:

@@ -91,6 +91,11 @@ def disabled_services(host: Host, role: str, units: Iterable[str]) -> list[Step]
     ]
 
 
+def reboot(role: str, because: str, *, check_module: bool) -> Step:
+    """`check_module`: only if the next kernel has the driver's module."""
+    return Step(role, "reboot", f"reboot, because {because}", Disruption.REBOOT, {"check_module": check_module})
+
+
 def daemon_reload_cost(host: Host) -> Disruption:
     """A daemon-reload takes the GPUs from containers that got them by hook. A DRA claim uses CDI, and is safe."""
     holders = host.survey["driver"]["holders"]

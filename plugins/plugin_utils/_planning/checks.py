@@ -49,7 +49,7 @@ def _owed(host: Host, result: Plan) -> set[str]:
     roles = set(scope.selected)
     if VALIDATION in roles:
         # Not for a role whose steps this run leaves undone.
-        roles = set(PROVES) - {step.role for step in result.steps if step.role not in scope.selected}
+        roles = set(PROVES) - ({step.role for step in result.steps} - set(scope.selected))
     roles -= result.set_aside.keys()
     if host.node and (host.node.closure or disruption_of(result.steps_for(scope)) >= Disruption.RELOAD):
         # Whatever the run was asked to do, a closed Node opens only when all that it had works again.

@@ -42,14 +42,18 @@ def plan(host: Host, result: Plan) -> None:
             fix = "Set nvidia_driver_activate: true, or unload the driver first."
             raise Obstacle("driver_loaded", f"driver {loaded} is loaded, and would not match what is installed", fix)
     else:
-        steps = [_unload(host)] * reload + steps + _load(host, record, reload or not loaded)
+        # What cannot be unloaded is replaced on disk, and leaves with a reboot.
+        steps = (
+            [_unload(host)] * (reload and not driver["pinned_by"]) + steps + _load(host, record, reload or not loaded)
+        )
     if record.choices["modules"] == "dkms" and any(step.action == "build" or step.details.get("to") for step in steps):
         _check_secure_boot(host)
     result.steps += steps + driver_setup.services(host, steps)
     if not driver["runfile"] and (undo := packages.rollback(host, wish, steps)):
         # Nothing may fail on the way back, so the extra modules are restored, not required.
-        back: dict[str, list[str]] = driver_setup.load_arguments(host) | {"modules": []}
-        undo += [step for step in steps if step.action == "finish"]
+        back = driver_setup.load_arguments(host)
+        back["modules"], back["restore"] = [], [] if driver["pinned_by"] else back["restore"]
+        undo += [step for step in steps if step.action in ("finish", "unload") or (step.action == "reboot" and reload)]
         result.rollbacks[DRIVER] = undo + [Step(DRIVER, "load", f"load the driver {loaded}", arguments=back)] * reload
     if DRIVER in host.scope.selected and not host.settings.bakes_image:
         result.driver_version = record.version
@@ -103,9 +107,12 @@ def _load(host: Host, record: records.Record, whole: bool) -> list[Step]:
         arguments["restore"] = [name for name in arguments["restore"] if name not in SETUP_JOBS]
         missing = [module for module in arguments["modules"] if module not in driver["other_modules"]]
         return [Step(DRIVER, "load", f"load {', '.join(missing)}", arguments=arguments)] if missing else []
-    reboot = Step(DRIVER, "reboot", "reboot, because nouveau is in use and cannot be unloaded", Disruption.REBOOT)
     load = Step(DRIVER, "load", f"load the driver {record.version}", arguments=arguments)
-    return [reboot, load] if driver["nouveau_in_use"] else [load]
+    holding = ["nouveau"] if driver["nouveau_in_use"] else driver["pinned_by"]
+    if not holding:
+        return [load]
+    arguments["restore"] = []  # the boot has seen to that
+    return [changes.reboot(DRIVER, f"{', '.join(holding)} is in use and cannot be unloaded", check_module=True), load]
 
 
 def _check_secure_boot(host: Host) -> None:

@@ -6,7 +6,21 @@ from functools import partial
 
 from ...module_utils._resolution import Request
 from .._names import COMPONENT_ROLES, DCGM, DRIVER, EXPORTER, MIG, TOOLKIT
-from . import checks, driver, driver_packages, guard, host_dcgm, labels, mig, packages, pods, toolkit
+from . import (
+    checks,
+    driver,
+    driver_packages,
+    guard,
+    handover,
+    host_dcgm,
+    labels,
+    maintenance,
+    mig,
+    packages,
+    pods,
+    rollbacks,
+    toolkit,
+)
 from .model import Host, Obstacle, Plan, Step
 
 WISHES: dict[str, Callable[[Host], packages.Wish]] = {
@@ -32,7 +46,7 @@ def roles(host: Host) -> list[str]:
 
 def package_requests(host: Host) -> dict[str, Request]:
     """What the host's package manager must be asked before `plan` can run. Nothing, for a converged host."""
-    requests = {}
+    host, requests = handover.without_operator(host), {}
     for role in (role for role in roles(host) if role in WISHES and host.settings.is_on_host(role)):
         try:
             wish = WISHES[role](host)
@@ -53,7 +67,24 @@ def _after(host: Host, result: Plan) -> Host:
     return replace(host, survey={**host.survey, "files": present})
 
 
-def plan(host: Host) -> Plan:
+def plan(found: Host) -> Plan:
+    host = handover.without_operator(found)
+    result = plan_roles(host)
+    result.steps[:0] = [handover.step(found)] if host is not found else []
+    if host.scope.maintains:
+        maintenance.plan(host, result)
+    result.target = guard.target(host, result)
+    if not result.obstacles:
+        try:
+            guard.decide(found, result)
+        except Obstacle as obstacle:
+            result.obstacles.append(obstacle)
+    rollbacks.keep(host, result)
+    checks.select(host, result)
+    return result
+
+
+def plan_roles(host: Host) -> Plan:
     result = Plan(driver_version=host.survey["driver"]["loaded_version"])
     for role in roles(host):
         try:
@@ -71,10 +102,4 @@ def plan(host: Host) -> Plan:
     if writer and host.node and not host.scope.uninstalls and (changed := labels.changes(host, host.node)):
         summary = f"set {len(changed)} label(s) on the Node"
         result.steps.append(Step(writer, "describe", summary, arguments=changed, details={"labels": changed}))
-    if not result.obstacles:
-        try:
-            guard.decide(host, result)
-        except Obstacle as obstacle:
-            result.obstacles.append(obstacle)
-    checks.select(host, result)
     return result

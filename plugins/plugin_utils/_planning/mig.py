@@ -1,6 +1,7 @@
 """Plans MIG: the layout now, and the unit that brings it back at each boot."""
 
 import re
+from collections.abc import Iterable
 
 from ...module_utils import _mig, _mig_layouts
 from ...module_utils._driver import CDI_REFRESH, MIG_AT_BOOT, MONITORS
@@ -54,6 +55,19 @@ def plan(host: Host, result: Plan) -> None:
         )
     differing = {number: counts for number, counts in layout.items() if not _mig.matches(gpus[number], counts)}
     result.steps += _change(host, gpus, differing, at_boot) if differing and result.driver_version else at_boot
+    if differing and isinstance(host.survey["mig"], list):
+        result.rollbacks[MIG] = _undo(host, gpus, differing)
+
+
+def _undo(host: Host, gpus: list[_mig.GpuState], numbers: Iterable[int]) -> list[Step]:
+    earlier = {number: gpus[number]["instances"] for number in numbers}
+    unit = Step(
+        MIG,
+        "file",
+        f"restore {UNIT_PATH}",
+        arguments={"path": UNIT_PATH, "content": host.survey["files"].get(UNIT_PATH)},
+    )
+    return [Step(MIG, "mig", "restore the layout", arguments=_arguments(host, earlier)), unit]
 
 
 def _wanted(host: Host, gpu_count: int) -> dict[int, Counts]:
@@ -89,17 +103,23 @@ def _change(host: Host, gpus: list[_mig.GpuState], layout: dict[int, Counts], at
     for number, counts in layout.items():
         numbers_by_layout.setdefault(_mig_layouts.describe(counts), []).append(str(number))
     summary = "; ".join(f"give GPU {', '.join(numbers)} {what}" for what, numbers in numbers_by_layout.items())
-    arguments = {
+    arguments = _arguments(host, layout)
+    cost = Disruption.RELOAD if host.survey["driver"]["loaded_version"] else Disruption.NONE
+    if any(gpus[number]["enabled"] != gpus[number]["pending"] == bool(counts) for number, counts in layout.items()):
+        reboot = changes.reboot(
+            MIG, "the MIG mode is pending", check_module=any(host.survey["driver"]["modules"].values())
+        )
+        return [*at_boot, reboot, Step(MIG, "mig_after_reboot", summary, cost, arguments)]
+    # The unit comes second: until then it says which GPUs we have split, and holds a layout that is known to work.
+    return [Step(MIG, "mig", summary, cost, arguments), *at_boot]
+
+
+def _arguments(host: Host, layout: dict[int, Counts]) -> dict[str, object]:
+    return {
         "layout": [{"gpus": [number], "profiles": counts} for number, counts in layout.items()],
         "services": driver_setup.own_units(host),
         "driver_root": host.settings["nvidia_driver_root"],
     }
-    cost = Disruption.RELOAD if host.survey["driver"]["loaded_version"] else Disruption.NONE
-    if any(gpus[number]["enabled"] != gpus[number]["pending"] == bool(counts) for number, counts in layout.items()):
-        reboot = Step(MIG, "reboot", "reboot, because the MIG mode is pending", Disruption.REBOOT)
-        return [*at_boot, reboot, Step(MIG, "mig_after_reboot", summary, cost, arguments)]
-    # The unit comes second: until then it says which GPUs we have split, and holds a layout that is known to work.
-    return [Step(MIG, "mig", summary, cost, arguments), *at_boot]
 
 
 def _unit(host: Host, instances: dict[str, list[str]]) -> str | None:

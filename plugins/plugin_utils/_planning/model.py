@@ -8,7 +8,7 @@ from ...module_utils._resolution import Offer
 from ...module_utils._runtime_state import Loaded
 from ...module_utils._survey import Survey
 from .._cluster.model import Cluster, Node
-from .._names import ROLES
+from .._names import GUARD, ROLES
 from .._settings.settings import Settings
 
 
@@ -34,6 +34,12 @@ class Scope:
     check_mode: bool = False
     # The playbook uninstall is site with every state absent.
     uninstalls: bool = False
+    # The playbook maintain is site with no role, and with the digest of the user's tasks here.
+    maintains: str = ""
+
+    @property
+    def title(self) -> str:
+        return "uninstall" if self.uninstalls else "maintain" if self.maintains else self.playbook
 
     @property
     def acts(self) -> bool:
@@ -79,6 +85,10 @@ class Host:
     pool: str | None = None
     # By role and DaemonSet, the digests of the pod templates that the settings give.
     templates: dict[str, dict[str, str]] = field(default_factory=dict)
+    # What the controller knows: the target of a slot that the node still holds, its own boot ID, and the time.
+    held_target: str = ""
+    controller_boot_id: str = ""
+    now: float = 0
 
     def plans(self, role: str) -> bool:
         return self.scope.playbook != "validate" and role in self.scope.roles and self.settings.is_on(role)
@@ -101,6 +111,11 @@ class Plan:
     mirror: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     # The pods and processes that a reload has to wait for.
     workloads: list[str] = field(default_factory=list)
+    # What is expected to hold up a drain.
+    drain_blockers: list[str] = field(default_factory=list)
+    # The digest of what the host is changed to, which its canary and its failures are counted by.
+    target: str = ""
+    needs_slot: bool = False
     # The version that is loaded once the selected steps are done; empty if none is.
     driver_version: str = ""
     # By name, what the runtimes that the selected steps change will have loaded.
@@ -111,7 +126,7 @@ class Plan:
     checks_left_out: dict[str, str] = field(default_factory=dict)
 
     def steps_for(self, scope: Scope) -> list[Step]:
-        return [step for step in self.steps if step.role in scope.selected]
+        return [step for step in self.steps if step.role in (*scope.selected, GUARD)]
 
     def has(self, scope: Scope, action: str) -> bool:
         return any(step.action == action for step in self.steps_for(scope))

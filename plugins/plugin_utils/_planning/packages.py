@@ -178,12 +178,12 @@ def plan_removal(host: Host, wish: Wish, also: changes.Files, cost: Disruption) 
 def rollback(host: Host, wish: Wish, steps: list[Step]) -> list[Step]:
     """The steps that undo `steps`, wherever those failed."""
     role, offer, before = wish.role, host.offers.get(wish.role), host.survey["files"]
-    if not isinstance(offer, dict) or not any(step.action == "packages" for step in steps):
-        return []
     undo = []
     for path in (step.arguments["path"] for step in steps if step.action == "file"):
         action = "cleanup" if path == records.path(role) else "file"
         undo.append(Step(role, action, f"restore {path}", arguments={"path": path, "content": before.get(path)}))
+    if not isinstance(offer, dict) or not any(step.action == "packages" for step in steps):
+        return undo
     family, installed = wish.request["family"], host.survey["packages"]
     touched = {*offer["installs"], *offer["removes"], *installed_set(host, wish)}
     earlier = [name for name in sorted(touched & installed.keys()) if matches(name, family)]

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ...module_utils import _checks
-from .._names import CLUSTER_ROLES, DRIVER, MIG, TOOLKIT, VALIDATION
+from .._names import CLUSTER_ROLES, DRIVER, GUARD, MIG, TOOLKIT, VALIDATION
 from .._planning.admission import UNKNOWN_DRIVER
 from .._planning.model import Obstacle, Step, disruption_of
 from .._stages.state import HostState
@@ -20,7 +20,7 @@ def build(states: list[HostState], *, finished: bool, stopped: Obstacle | None =
         "format": FORMAT,
         "ok": finished and all(host["status"] in OK for host in hosts.values()),
         "finished": finished,
-        "playbook": "uninstall" if states[0].scope.uninstalls else states[0].scope.playbook,
+        "playbook": states[0].scope.title,
         "check_mode": states[0].scope.check_mode,
         "hosts": hosts,
         **({"mirror": _mirror(states)} if states[0].scope.playbook == "plan" else {}),
@@ -59,7 +59,7 @@ def _verdict(state: HostState, finished: bool) -> Obstacle:
         return Obstacle("check_failed", "", status="failed")
     if not scope.selected:
         return Obstacle("not_applied", "the tags select no role", status="pending")
-    if plan.set_aside or any(not scope.acts or step.role not in scope.selected for step in plan.steps):
+    if plan.set_aside or plan.steps != (plan.steps_for(scope) if scope.acts else []):
         return Obstacle("not_applied", "", status="pending")
     no_driver_wanted = state.settings.bakes_image or state.settings.removes_driver
     needs_driver = any(role in scope.roles and state.settings.wants(role) for role in (MIG, TOOLKIT, *CLUSTER_ROLES))
@@ -80,7 +80,7 @@ def _host(state: HostState, verdict: Obstacle) -> Report:
     blockers = [each for each in plan.obstacles or [verdict] if each.status == "blocked"] + list(
         plan.set_aside.values()
     )
-    closed = ["the Node stays cordoned until a run of site proves it"] if state.closed else []
+    closed = ["the node stays closed until a run of site proves it"] if state.closed else []
     gated = ["the gate taint stays until validate, or site with every role, proves the Node"] if state.gated else []
     quarantined = ["the Node is in quarantine until a run of site proves it"] if state.quarantined else []
     return {
@@ -100,6 +100,7 @@ def _host(state: HostState, verdict: Obstacle) -> Report:
             "steps": [_step(step, state) for step in plan.steps],
             "blockers": [{"reason": each.reason, "message": each.message, "fix": each.fix} for each in blockers],
             "workloads": plan.workloads,
+            "drain_blockers": plan.drain_blockers,
         },
         "checks": {name: _check(state, name) for name in (*_checks.HOST_CHECKS, *_checks.CLUSTER_CHECKS)},
     }
@@ -112,7 +113,7 @@ def _step(step: Step, state: HostState) -> Report:
         "action": step.action,
         "summary": step.summary,
         "disruption": str(step.disruption),
-        "selected": step.role in state.scope.selected,
+        "selected": step.role in (*state.scope.selected, GUARD),
         **details,
     }
 

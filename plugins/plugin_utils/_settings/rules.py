@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from ...module_utils._versions import numbers
-from .._cluster import syntax, taints
+from .._cluster import selectors, syntax, taints
 from .._names import (
     CLUSTER_ROLES,
     DCGM_ROLES,
@@ -20,12 +21,14 @@ from . import allocators, counters
 from .conversion import BadValue
 
 OLDEST_TOOLKIT = "1.14.0"  # our unit needs its nvidia-ctk system commands
+TASK_FILES = ("nvidia_rollout_drain_tasks", "nvidia_rollout_resume_tasks", "nvidia_maintain_tasks")
 
 _URL = (r"(https?://[^\s/@]+|file://)(/[^\s#]*)?", "an http, https or file URL")
 _KEY = (f"{_URL[0]}|(?!.*://).+", f"auto, a file on the controller, or {_URL[1]}")
 _PATH = (r"/[^\0\n:]*", "an absolute path")
 _REPOSITORY = (r"[A-Za-z0-9][\w.:-]*(/[a-z0-9][\w.-]*)*/?", "a registry host and path, with no scheme")
 _OBJECT_NAME = (r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?", "a lower-case Kubernetes name")
+_SHARE = (r"[1-9]\d*|([1-9]\d?|100)%", "a count or a percentage, above 0")
 _SECONDS = (r"[1-9]\d*", "at least 1")
 
 FORMS = {
@@ -33,7 +36,9 @@ FORMS = {
     "nvidia_cluster_kubelet_root": _PATH,
     "nvidia_cluster_host_root": _PATH,
     "nvidia_daemonsets_priority_class": _OBJECT_NAME,
-    "nvidia_daemonsets_max_unavailable": (r"[1-9]\d*|([1-9]\d?|100)%", "a count or a percentage, above 0"),
+    "nvidia_daemonsets_max_unavailable": _SHARE,
+    "nvidia_rollout_max_unavailable": _SHARE,
+    **{f"nvidia_rollout_{name}": _SECONDS for name in ("initial_batch", "max_failures", "slot_timeout")},
     "nvidia_dra_extended_resource_name": (rf"(?=.*/){syntax.KEY}", "a name with a domain, such as nvidia.com/gpu"),
     "nvidia_dcgm_exporter_config_map": _OBJECT_NAME,
     "nvidia_dcgm_exporter_service_monitor_interval": _SECONDS,
@@ -120,8 +125,15 @@ def _workload_labels_fault(labels: dict[str, str]) -> str:
     return f"cannot set {reserved[0]}, by which we find our objects" if reserved else _node_labels_fault(labels)
 
 
+def _task_file_fault(path: str) -> str:
+    place = Path(path).expanduser().absolute()
+    return "" if place.is_file() else f"must be a file on the controller, and {place} is none"
+
+
 STRUCTURES: dict[str, Callable[[Any], str]] = {
     "nvidia_node_taint": taints.fault,
+    "nvidia_rollout_protected_pods": selectors.fault,
+    **dict.fromkeys(TASK_FILES, _task_file_fault),
     "nvidia_node_labels": _node_labels_fault,
     "nvidia_driver_packages": _each(r"(\w|\{b\})([\w.+-]|\{b\})*", "package names with no version"),
     "nvidia_driver_services": _each(r"\w[\w:.@-]*", "systemd units"),
@@ -150,6 +162,10 @@ def combination_faults(values: Mapping[str, Any]) -> Iterator[str]:
     yield from allocators.dra_faults(values)
     yield from allocators.device_plugin_faults(values)
     yield from _exporter_faults(values)
+    if values["nvidia_rollout_drain_tasks"] and not values["nvidia_rollout_resume_tasks"]:
+        yield "nvidia_rollout_drain_tasks needs nvidia_rollout_resume_tasks, or nothing would open a node again"
+    if values["nvidia_rollout_abort"] and values["nvidia_rollout_retry"]:
+        yield "nvidia_rollout_abort and nvidia_rollout_retry are both true; set only one of them"
     if values["nvidia_node_access"] == "api" and not values["nvidia_cluster_enabled"]:
         yield "nvidia_node_access is api but nvidia_cluster_enabled is false, so there is no way to the node"
     if values["nvidia_driver_gpu_model"] != "auto" and values["nvidia_driver_activate"]:

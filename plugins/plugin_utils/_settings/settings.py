@@ -36,6 +36,7 @@ CLUSTER_WIDE = (
     "nvidia_cluster_namespace",
     "nvidia_cluster_kubelet_root",
     "nvidia_cluster_host_root",
+    *(f"nvidia_rollout_{part}" for part in ("max_unavailable", "strategy", "initial_batch", "max_failures")),
     *(name for name in SPECS if name.startswith(("nvidia_image_", "nvidia_daemonsets_", f"{VALIDATION}_image_"))),
     "nvidia_node_taint",
     "nvidia_driver_root",
@@ -76,6 +77,10 @@ class Settings:
 
     def pull_secrets(self, role: str) -> list[str]:
         return list(dict.fromkeys(self["nvidia_image_pull_secrets"] + self[f"{role}_image_pull_secrets"]))
+
+    def task_file(self, name: str) -> str:
+        """Absolute, since Ansible would look beside our own tasks."""
+        return str(Path(self[name]).expanduser().absolute()) if self[name] else ""
 
     def but(self, **values: Any) -> "Settings":
         return replace(self, values=self.values | values)

@@ -22,6 +22,10 @@ def gate(state: HostState) -> list[taints.Taint]:
     return [taints.parse(state.settings["nvidia_node_taint"])] if state.settings["nvidia_node_taint"] else []
 
 
+def is_gated(state: HostState, node: Node) -> bool:
+    return any(taints.same(taint, each) for taint in node.taints for each in gate(state))
+
+
 def auto_taint(api: Api, members: list[HostState]) -> bool:
     chosen = [state for state in members if state.settings["nvidia_node_auto_taint"] and not state.scope.uninstalls]
     cluster: Cluster = store.read(CLUSTER) if chosen else Cluster()
@@ -52,28 +56,33 @@ def host_works(state: HostState) -> bool:
     return has_driver and not _checks.summarize_failures(results)
 
 
+def may_open(state: HostState, *, had_pods: bool = False) -> bool:
+    if not state.driver_version and (state.settings.removes_driver or (state.halt and not had_pods)):
+        return True  # it has no GPU to offer, and is fit for other work
+    unproven = {name for name in state.plan.checks if name not in state.proven}
+    if state.halt and not state.found_half_changed:
+        # This run closed it and turned back, so it is as fit as it was: only a failure speaks against it.
+        unproven &= _failed(state)
+    return not unproven and host_works(state)
+
+
+def _failed(state: HostState) -> set[str]:
+    return {name for name, result in state.checks.items() if result["status"] == "fail"} - {"next_boot"}
+
+
 def opening(state: HostState, node: Node) -> nodes.Change:
     scope, plan = state.scope, state.plan
     if node.closure and scope.playbook != "site":
         return nodes.Change()
     if scope.uninstalls and not state.halt:
         return _last_traces(state, node)
-    failed = {name for name, result in state.checks.items() if result["status"] == "fail"} - {"next_boot"}
-    if failed and state.settings["nvidia_validation_quarantine"]:
+    if _failed(state) and state.settings["nvidia_validation_quarantine"]:
         return nodes.Change(add_taints=[_names.QUARANTINE_TAINT])
-    unproven = {name for name in plan.checks if name not in state.proven}
-    if state.halt and not state.found_closed:
-        # This run closed it and turned back, so it is as fit as it was: only a failure speaks against it.
-        unproven &= failed
-    if not state.driver_version and (
-        state.settings.removes_driver or (state.halt and not closing.labels_to_restore(node))
-    ):
-        return closing.reopening(node)  # it has no GPU to offer, and is fit for other pods
-    if unproven or not host_works(state):
+    if not may_open(state, had_pods=bool(closing.labels_to_restore(node))):
         return nodes.Change()
     change = closing.reopening(node)
     whole = _names.VALIDATION in scope.selected and plan.steps == plan.steps_for(scope) and not plan.set_aside
-    if whole and (scope.playbook == "site" or plan.checks) and not state.halt:
+    if whole and (scope.playbook == "site" or plan.checks) and not state.halt and host_works(state):
         change.remove_taints = gate(state) + [_names.QUARANTINE_TAINT] * bool(scope.playbook == "site" and plan.checks)
     return change
 

@@ -7,12 +7,13 @@ from .. import _names
 from .._cluster import manifests, objects, pruning, reading
 from .._cluster.api import Api, ClusterError, Object
 from .._cluster.manifests import Layout
-from .._cluster.model import Cluster
+from .._cluster.model import Cluster, Node
 from .._cluster.waiting import Poll
 from .._names import ALLOCATORS, CLUSTER_ROLES, COMMON, DRA, EXPORTER, component
 from .._planning import layouts
 from .._planning.changes import diff
 from .._planning.model import Step
+from .._report.wording import some
 from .._settings import counters
 from .._settings.settings import Settings
 from . import gates
@@ -46,12 +47,16 @@ def plan(members: list[HostState], cluster: Cluster) -> None:
         applied = [
             role for role in (COMMON, *roles) if role in rendered and (role == COMMON or role in _wanted(members))
         ]
-        intent.changes = {role: objects.differences(api, rendered[role]) for role in applied if _wanted(members)}
+        adopting = any(state.settings["nvidia_rollout_adopt_operator"] for state in members)
+        intent.changes = {
+            role: objects.differences(api, rendered[role], adopting=adopting) for role in applied if _wanted(members)
+        }
         going = {state.node for state in members}
         intent.surplus = _surplus(live, rendered, members, cluster, keep_for=cluster.nodes.keys() - going)
         _note_steps(members, intent, rendered)
+        reaching = _reaching_other_nodes(intent, [node for node in cluster.nodes.values() if node.name not in going])
         for state in members:
-            state.notes += layouts.unserved_requests(settings, layout, cluster)
+            state.notes += layouts.unserved_requests(settings, layout, cluster) + reaching
     store.write(KEY, intent)
 
 
@@ -104,7 +109,13 @@ def _roles(members: list[HostState]) -> list[str]:
     return [
         role
         for role in CLUSTER_ROLES
-        if any(role in s.scope.selected and s.settings.is_on(role) and not s.settings.is_on_host(role) for s in members)
+        if any(
+            role in s.scope.selected
+            and role in s.scope.roles
+            and s.settings.is_on(role)
+            and not s.settings.is_on_host(role)
+            for s in members
+        )
     ]
 
 
@@ -176,6 +187,18 @@ def _note_steps(members: list[HostState], intent: Intent, rendered: dict[str, li
                 summary = f"{verb} {len(titles)} cluster object(s)"
                 state.plan.steps += [Step(role, action, summary, details={"objects": titles})] if titles else []
             shared = []
+
+
+def _reaching_other_nodes(intent: Intent, others: list[Node]) -> list[str]:
+    """A note for a run under --limit. An allocator's DaemonSet reaches a Node only when its pod is replaced."""
+    titles = [
+        str(change)
+        for role, changes in intent.changes.items()
+        for change in changes
+        if change.before and not (role in ALLOCATORS and change.definition["kind"] == "DaemonSet")
+        if any(node.runs(each) for node in others for each in (CLUSTER_ROLES if role == COMMON else [role]))
+    ]
+    return [f"these changes also reach Nodes outside this run: {some(titles)}"] if titles else []
 
 
 def _user_counters(api: Api, settings: Settings) -> str:

@@ -16,7 +16,7 @@ from . import state as store
 from .state import HostState
 from .task import Result, RunStopped, Task, connect, stopped_by
 
-CLUSTER = "cluster"
+CLUSTER, INVENTORY = "cluster", "inventory"
 
 
 def run(task: Task) -> Result:
@@ -27,6 +27,7 @@ def run(task: Task) -> Result:
     except ClusterError as error:
         raise stopped_by(error) from None
     store.write(CLUSTER, cluster)
+    store.write(INVENTORY, task.arguments["inventory_hosts"])
     _match_nodes(members, cluster)
     for state in (state for state in states if not state.halt):
         _admit(state, cluster)

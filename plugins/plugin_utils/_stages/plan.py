@@ -7,9 +7,9 @@ from .._cluster.api import ClusterError
 from .._cluster.model import Cluster, Node
 from .._planning import host as planning
 from .._planning.model import Obstacle, Step
-from . import objects, report
+from . import objects, report, slots
 from . import state as store
-from .place import CLUSTER
+from .place import CLUSTER, INVENTORY
 from .state import HostState
 from .task import Result, Task, stopped_by
 
@@ -21,10 +21,14 @@ def run(task: Task) -> Result:
     members = [state for state in surveyed if state.node]
     cluster: Cluster = store.read(CLUSTER)
     templates = _allocator_templates(members, cluster) if scope.playbook != "validate" else {}
-    for state in surveyed:
-        state.templates = templates
-        _plan_host(state, cluster)
+    lost = [state.name for state in states if state.halt and state.halt.status == "unreachable"]
     try:
+        slots.find(surveyed, cluster, store.read(INVENTORY), lost)
+        for state in surveyed:
+            state.templates = templates
+            _plan_host(state, cluster)
+        if scope.playbook != "validate":
+            slots.prepare(task, [state for state in surveyed if not state.halt])
         objects.plan([state for state in members if not state.halt and scope.playbook != "validate"], cluster)
     except ClusterError as error:
         raise stopped_by(error) from None
@@ -33,14 +37,18 @@ def run(task: Task) -> Result:
     report.write_files(task, finished=False)
 
     going = [state for state in states if not state.halt]
-    with_steps = [state for state in going if any(map(is_host_step, state.plan.steps_for(scope)))]
+    with_steps = [
+        state
+        for state in going
+        if state.closed or state.found_slot or any(map(is_host_step, state.plan.steps_for(scope)))
+    ]
     if task.diff and not scope.acts:
         for state in going:
             diffs = [step.details["diff"] for step in state.plan.steps_for(scope) if "diff" in step.details]
             task.say("\n".join([f"{state.name}:", *diffs]) if diffs else f"{state.name}: no file changes")
     with_files = [state for state in going if state.settings["nvidia_validation_status_dir"] and state.settings.has_ssh]
     return {
-        "hosts_with_steps": [state.name for state in with_steps] if scope.playbook == "site" else [],
+        "turns": {state.name: slots.turn(state) for state in with_steps if scope.playbook == "site"},
         "hosts_with_status_files": [state.name for state in with_files] if scope.acts else [],
     }
 
@@ -72,6 +80,10 @@ def _plan_host(state: HostState, cluster: Cluster) -> None:
     state.stack = state.survey["proof"]["stack"]
     state.proven = state.survey["proof"]["checks"] | (node_proof(state, node)["checks"] if node else {})
     state.closed = state.found_closed = bool(node and node.closure)
-    if state.closed and state.scope.playbook == "validate":
-        message = "the Node is in the middle of a change, so it is left alone"
+    aborts = state.settings["nvidia_rollout_abort"] and state.found_slot
+    if state.halt and state.found_slot and not state.found_half_changed and (aborts or state.halt.reason == "busy"):
+        # It was closed and never changed. It goes ahead only to be opened again.
+        state.halt, state.turns_back = None, state.halt
+    if (state.closed or state.found_slot) and state.scope.playbook == "validate":
+        message = "it is in the middle of a change, so it is left alone"
         state.halt = Obstacle("node_closed", message, "Let that run end, or run site to finish it.", "deferred")

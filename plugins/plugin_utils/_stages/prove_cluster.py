@@ -11,8 +11,9 @@ from .._cluster.model import Node
 from .._cluster.probe_pods import ProbePods
 from .._cluster.targets import Target
 from .._cluster.waiting import Poll
-from .._planning import labels
-from . import gates, objects
+from .._planning import labels, layouts
+from .._rollout import stores
+from . import gates, objects, slots
 from .plan import node_proof
 from .prove_host import in_cluster, may_reuse
 from .state import HostState
@@ -24,8 +25,9 @@ NodeChange = Callable[[HostState, Node], nodes.Change]
 class Nodes:
     """The Nodes as last seen. One Node's rejected patch fails that host alone."""
 
-    def __init__(self, api: Api) -> None:
-        self._api, self.live, self.changed = api, reading.nodes(api), False
+    def __init__(self, api: Api, members: list[HostState]) -> None:
+        self._api, self.changed = api, False
+        self.live = reading.nodes(api, members[0].node if len(members) == 1 else "")
 
     def update(self, state: HostState, change: NodeChange, *, is_a_change: bool = True) -> None:
         try:
@@ -39,15 +41,21 @@ class Nodes:
 
 
 def run(task: Task) -> Result:
+    slots.give_up_lost(
+        [HostState.load(name) for name in task.all_hosts if name not in task.live_hosts and HostState.exists(name)]
+    )
     members = [state for state in task.states() if state.reached_checks and state.node]
     if not members:
         return {}
     changed = False
     try:
         api = connect(members[0].settings)
-        changed = prove(task, api, members)
+        if unsettled := [state for state in members if not state.settled]:
+            changed = prove(task, api, unsettled)
         if going := [state for state in members if not state.halt and state.scope.playbook == "site"]:
             changed |= objects.prune(task, api, going)
+            if going[0].scope.uninstalls and not any(layouts.as_it_is(reading.nodes(api)).values()):
+                stores.InCluster(api).delete_if_unused()
     except ClusterError as error:
         for state in members:
             state.halt = failure("cluster_failed", error)
@@ -58,7 +66,7 @@ def run(task: Task) -> Result:
 
 def prove(task: Task, api: Api, members: list[HostState]) -> bool:
     """Returns whether it has changed a Node."""
-    settings, known = members[0].settings, Nodes(api)
+    settings, known = members[0].settings, Nodes(api, members)
     for state in members:
         known.update(state, _labels)
     by_node = {state.node: state for state in members if state.node in known.live}
@@ -71,7 +79,7 @@ def prove(task: Task, api: Api, members: list[HostState]) -> bool:
         known.update(state, gates.opening)
         if node := known.live.get(state.node):
             state.closed = bool(node.closure)
-            state.gated = any(taints.same(taint, gate) for taint in node.taints for gate in gates.gate(state))
+            state.gated = gates.is_gated(state, node)
             state.quarantined = any(taints.same(taint, _names.QUARANTINE_TAINT) for taint in node.taints)
 
     targets = [_target(state, known.live[name]) for name, state in by_node.items()]

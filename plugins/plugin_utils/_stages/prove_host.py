@@ -13,10 +13,14 @@ from .task import Result, Task, module_failure
 
 def run(task: Task) -> Result:
     state = task.state()
-    # A Node that we closed and then left, or put back, as it was must not stay closed.
-    turned_back = state.closed and state.halt and state.halt.reason in ("busy", "rolled_back", "reboot_needed")
-    if not state.scope.acts or not state.survey or (state.halt and not turned_back):
-        return {}
+    if state.scope.acts and state.survey and not state.halt and not state.settled:
+        check(task, state)
+        state.save()
+    return {}
+
+
+def check(task: Task, state: HostState) -> None:
+    assert state.survey
     if not state.halt:
         state.driver_version = state.plan.driver_version
     try:
@@ -25,13 +29,11 @@ def run(task: Task) -> Result:
         state.reached_checks = True
     except Obstacle as obstacle:
         state.halt = obstacle
-    state.save()
-    return {}
 
 
 def may_reuse(state: HostState) -> bool:
     changed = any(map(is_host_step, state.plan.steps_for(state.scope)))
-    return state.scope.playbook == "site" and not changed and not state.closed
+    return state.scope.playbook == "site" and not changed and not state.closed and not state.slot
 
 
 def in_cluster(state: HostState) -> list[str]:

@@ -6,6 +6,7 @@ passwords under -v, and reading them for every host is slow.
 
 import hashlib
 import pickle
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,8 @@ from ...module_utils._resolution import Offer, Request
 from ...module_utils._survey import Survey
 from .._cluster.model import Cluster
 from .._planning.model import Host, Obstacle, Plan, Scope
+from .._rollout import liveness
+from .._rollout.budget import CHANGING, Slot
 from .._settings.settings import Settings
 
 
@@ -43,6 +46,20 @@ class HostState:
     # Why the host went no further.
     halt: Obstacle | None = None
     build_log: list[str] = field(default_factory=list)
+    # Its slot, as it was found and as this run holds it; when it began to wait for one, and how often it has asked.
+    found_slot: Slot | None = None
+    slot: Slot | None = None
+    waiting_since: float = 0
+    turns: int = 0
+    # Why it takes its slot only to give it back.
+    turns_back: Obstacle | None = None
+    # The roles whose steps were begun, and those whose steps are being undone.
+    entered: list[str] = field(default_factory=list)
+    undoing: list[str] = field(default_factory=list)
+    # Whether it was proven inside the guard, so that the last play has nothing to do for it, and whether the
+    # user's resume tasks are due.
+    settled: bool = False
+    resumes: bool = False
     # Whether it has come through its steps to the checks.
     reached_checks: bool = False
     # The loaded version, as last seen; expected, where no check has looked since the steps.
@@ -58,9 +75,18 @@ class HostState:
     def as_host(self, cluster: Cluster) -> Host:
         assert self.survey
         node = cluster.nodes.get(self.node)
-        return Host(
-            self.name, self.scope, self.settings, self.survey, self.offers, node, cluster, self.pool, self.templates
-        )
+        known = self.found_slot.target if self.found_slot else "", liveness.boot_id(), time.time()
+        place = node, cluster, self.pool, self.templates
+        return Host(self.name, self.scope, self.settings, self.survey, self.offers, *place, *known)
+
+    @property
+    def member(self) -> str:
+        """Its name in a rollout's ledger."""
+        return self.node or self.name
+
+    @property
+    def found_half_changed(self) -> bool:
+        return self.found_slot.phase == CHANGING if self.found_slot else self.found_closed
 
     def save(self) -> None:
         write(_host_key(self.name), self)
@@ -72,18 +98,18 @@ class HostState:
 
     @staticmethod
     def exists(name: str) -> bool:
-        return _path(_host_key(name)).exists()
+        return path(_host_key(name)).exists()
 
 
 def read(key: str) -> Any:
-    return pickle.loads(_path(key).read_bytes())
+    return pickle.loads(path(key).read_bytes())
 
 
 def write(key: str, value: object) -> None:
-    _path(key).write_bytes(pickle.dumps(value))
+    path(key).write_bytes(pickle.dumps(value))
 
 
-def _path(key: str) -> Path:
+def path(key: str) -> Path:
     return Path(constants.DEFAULT_LOCAL_TMP, f"gpufleet-{key}")
 
 

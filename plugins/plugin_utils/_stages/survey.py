@@ -1,7 +1,8 @@
 """The read-only module calls: the survey and, only for a host that lacks packages, their resolution."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
+from ...module_utils._survey import Survey
 from .._cluster.model import Cluster
 from .._names import MIG, TOOLKIT
 from .._planning import admission
@@ -15,7 +16,7 @@ def run(task: Task) -> Result:
 
 
 def resolve(task: Task) -> Result:
-    return _on_host(task, _resolve)
+    return _on_host(task, ask_package_manager)
 
 
 def _on_host(task: Task, job: Callable[[Task, HostState], None]) -> Result:
@@ -29,24 +30,41 @@ def _on_host(task: Task, job: Callable[[Task, HostState], None]) -> Result:
 
 
 def _survey(task: Task, state: HostState) -> None:
+    if state.settings.has_ssh:  # otherwise its Node is its survey
+        state.survey = collect(task, state)
+        state.driver_version = state.survey["driver"]["loaded_version"]
+        admission.require_gpus(state.as_host(Cluster()))
+
+
+def collect(task: Task, state: HostState) -> Survey:
     settings = state.settings
-    if not settings.has_ssh:
-        return  # its Node is its survey
     arguments = {
         "driver_root": settings["nvidia_driver_root"],
         "include_runtime_config": settings.is_on(TOOLKIT),
         "include_mig": settings.is_on(MIG) and state.scope.playbook != "validate",
     }
-    state.survey = survey = _call(task, "gpu_facts", arguments)["ansible_facts"]["gpufleet"]
-    state.driver_version = survey["driver"]["loaded_version"]
-    admission.require_gpus(state.as_host(Cluster()))
+    survey: Survey = _call(task, "gpu_facts", arguments)["ansible_facts"]["gpufleet"]
+    return survey
 
 
-def _resolve(task: Task, state: HostState) -> None:
-    assert state.survey
-    arguments = {"manager": state.survey["os"]["package_manager"], "requests": state.requests}
-    answer = _call(task, "_resolve_packages", arguments)
+def ask_package_manager(task: Task, state: HostState) -> None:
+    answer = _resolve(task, state, state.requests, download=False)
     state.offers = answer["offers"] | {role: Obstacle(**refusal) for role, refusal in answer["refusals"].items()}
+
+
+def download(task: Task, state: HostState) -> None:
+    versions = {
+        step.role: step.details["to"] for step in state.plan.steps_for(state.scope) if step.action == "packages"
+    }
+    requests = {role: {**state.requests[role], "version": version} for role, version in versions.items()}
+    for refusal in _resolve(task, state, requests, download=True)["refusals"].values() if requests else ():
+        raise Obstacle(**refusal, fix="Check the repository and the space in /var/cache, and run again.")
+
+
+def _resolve(task: Task, state: HostState, requests: Mapping[str, object], *, download: bool) -> Result:
+    assert state.survey
+    arguments = {"manager": state.survey["os"]["package_manager"], "requests": requests, "download": download}
+    return _call(task, "_resolve_packages", arguments)
 
 
 def _call(task: Task, module: str, arguments: Result) -> Result:

@@ -32,6 +32,9 @@ class Task:
     # The hosts that are still in this batch, and all that the play started with.
     batch: list[str]
     all_hosts: list[str]
+    # Those that are neither failed nor unreachable.
+    live_hosts: list[str]
+    forks: int
     arguments: dict[str, Any]
     diff: bool
     # Runs one of our modules on the host. Raises an Obstacle if the host cannot be reached.

@@ -124,14 +124,86 @@ argument_specs:
         type: str
         choices: [none, restart, reload, reboot]
         default: reload
+      nvidia_rollout_busy_nodes:
+        description: >-
+          For a node whose workloads are in the way. C(skip) leaves it for a later run. C(wait) closes it and lets
+          them finish, across runs if need be. C(evict) drains it.
+        type: str
+        choices: [skip, wait, evict]
+        default: skip
+      nvidia_rollout_max_unavailable:
+        description: >-
+          How many GPU nodes may be unavailable at once, for any reason: a count, or a percentage that is rounded down
+          to at least 1.
+        type: str
+        default: "25%"
+      nvidia_rollout_strategy:
+        description: How the window grows after the canary.
+        type: str
+        choices: [exponential, linear, fixed]
+        default: exponential
+      nvidia_rollout_initial_batch:
+        description: The least that the window is after the canary, and its size with C(fixed).
+        type: int
+        default: 1
+      nvidia_rollout_max_failures:
+        description: With this many failed nodes, no other starts toward the same target.
+        type: int
+        default: 1
+      nvidia_rollout_slot_timeout:
+        description: Seconds that a host waits for a slot while other nodes make progress.
+        type: int
+        default: 14400
       nvidia_rollout_drain_timeout:
-        description: Seconds to wait for each of our pods to leave a node before a reload.
+        description: Seconds to wait for a node's workloads to leave, and for each of our own pods and objects.
         type: int
         default: 600
-      nvidia_rollout_adopt_operator:
-        description: Go ahead on Nodes that a GPU Operator still manages.
+      nvidia_rollout_protected_pods:
+        description: A label selector. Nothing is evicted from a node while such a pod is in the way.
+        type: str
+        default: ""
+      nvidia_rollout_evict_unmanaged:
+        description: Also evict pods that no controller would start again.
         type: bool
         default: false
+      nvidia_rollout_evict_local_data:
+        description: Also evict pods with an emptyDir on disk, whose data is lost.
+        type: bool
+        default: false
+      nvidia_rollout_drain_tasks:
+        description: >-
+          A file of your tasks that closes a node, as for Slurm. It runs before the drain, and must be safe to repeat.
+        type: path
+        default: ""
+      nvidia_rollout_resume_tasks:
+        description: A file of your tasks that opens it again. It runs once the node is proven.
+        type: path
+        default: ""
+      nvidia_rollout_retry:
+        description: Forget the failures that have stopped the rollout.
+        type: bool
+        default: false
+      nvidia_rollout_abort:
+        description: Open the nodes that we have closed and not yet changed, and start no other.
+        type: bool
+        default: false
+      nvidia_rollout_state_dir:
+        description: Where the controller keeps the slots of hosts without a cluster.
+        type: path
+        default: ~/.ansible/gpufleet
+      nvidia_rollout_adopt_operator:
+        description: Take Nodes over from a running GPU Operator, inside the guard.
+        type: bool
+        default: false
+      nvidia_maintain_tasks:
+        description: >-
+          A file of your tasks for the playbook C(maintain), such as a kernel update. They must be safe to repeat.
+        type: path
+        default: ""
+      nvidia_maintain_interval:
+        description: Seconds for which C(maintain) skips a node that is done with the same tasks. With 0 it skips none.
+        type: int
+        default: 518400
       nvidia_uninstall_confirm:
         description: The playbook C(uninstall) runs only with this.
         type: bool

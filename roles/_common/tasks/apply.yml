@@ -1,4 +1,4 @@
 ---
-- name: Take the host's steps
-  ansible.builtin.include_tasks: steps.yml
-  when: inventory_hostname in _nvidia_fleet.hosts_with_steps
+- name: Take the host's turn
+  ansible.builtin.include_tasks: turn.yml
+  when: _nvidia_fleet.turns[inventory_hostname] | default('') == _nvidia_turn

@@ -3,7 +3,10 @@
   ansible.builtin.import_tasks: plan.yml
 
 - name: Apply
-  ansible.builtin.import_tasks: apply.yml
+  ansible.builtin.include_tasks: apply.yml
+  loop: [resumed, ready, busy]
+  loop_control:
+    loop_var: _nvidia_turn
 
 - name: Prove
   ansible.builtin.import_tasks: prove.yml

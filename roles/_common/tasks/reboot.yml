@@ -1,4 +1,9 @@
 ---
+- name: Make sure that the next kernel has the driver's module
+  gpufleet.stack.gpu_validate:
+    checks: [next_boot]
+  when: _nvidia_steps.reboot | selectattr('check_module') | length > 0
+
 - name: Reboot
   ansible.builtin.reboot:
     reboot_timeout: 1800  # GPU servers take long over their self-test

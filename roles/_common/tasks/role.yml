@@ -17,14 +17,4 @@
         _nvidia_steps: "{{ _nvidia_plan.steps }}"
   rescue:
     - name: Note the failure
-      gpufleet.stack._stage:
-        name: failure
-        role: "{{ _nvidia_role }}"
-        task: "{{ ansible_failed_task.name }}"
-        module: "{{ ansible_failed_task.action }}"
-        result: "{{ ansible_failed_result }}"
-      register: _nvidia_undo
-
-    - name: Put the earlier packages back
-      ansible.builtin.include_tasks: roll_back.yml
-      when: _nvidia_undo.steps is defined
+      ansible.builtin.import_tasks: failure.yml

@@ -1,0 +1,57 @@
+"""Whether a GPU Operator manages a Node, and the host as it will be once that has left."""
+
+from dataclasses import replace
+
+from .._cluster.model import Operator
+from .._names import CLUSTER_ROLES, COMPONENT_ROLES, GUARD, OPERAND_LABEL
+from .model import Disruption, Host, Obstacle, Step
+
+
+def operators(host: Host) -> list[Operator]:
+    """Those that do on this Node what this run is to do."""
+    if not host.node:
+        return []
+    roles = {role for role in COMPONENT_ROLES if host.plans(role) and host.settings.wants(role)}
+    has_pods = any(pod.operand for pod in host.cluster.pods.get(host.node.name, []))
+    labels = {
+        key.removeprefix(OPERAND_LABEL): on for key, on in host.node.labels.items() if key.startswith(OPERAND_LABEL)
+    }
+    # A GPUCluster ignores the label for all operands, and puts back any of its own that is missing.
+    each = [on for key, on in labels.items() if key != "operands"]
+    opted_out = {"ClusterPolicy": labels.get("operands") == "false", "GPUCluster": bool(each) and "true" not in each}
+    return [
+        operator
+        for operator in host.cluster.operators
+        if (has_pods or not opted_out[operator.kind]) and roles & {*CLUSTER_ROLES, *operator.host_roles}
+    ]
+
+
+def require_consent(host: Host) -> None:
+    for operator in () if host.settings["nvidia_rollout_adopt_operator"] else operators(host):
+        how = (
+            f"{OPERAND_LABEL}operands=false" if operator.kind == "ClusterPolicy" else f"each {OPERAND_LABEL}* at false"
+        )
+        message = f"the GPU Operator's {operator.kind} {operator.name} still manages this Node"
+        fix = f"Set nvidia_rollout_adopt_operator: true to take it over, or turn the operator off there with {how}."
+        raise Obstacle("operator_manages", message, fix)
+
+
+def step(host: Host) -> Step:
+    kinds = sorted({operator.kind for operator in operators(host)})
+    return Step(GUARD, "adopt", "take the GPU Operator's pods off the Node", Disruption.RELOAD, kinds)
+
+
+def without_operator(host: Host) -> Host:
+    """Good enough to find blockers. The host is surveyed and planned again when the operator has gone."""
+    if not host.node or not operators(host):
+        return host
+    name, driver = host.node.name, host.survey["driver"].copy()
+    if not driver["library_version"]:  # it runs in a container
+        driver.update({"loaded_version": "", "holders": [], "pinned_by": []})
+    pods = {name: [pod for pod in host.cluster.pods.get(name, []) if not pod.operand]}
+    return replace(
+        host,
+        survey={**host.survey, "driver": driver},
+        node=replace(host.node, offered={}),
+        cluster=replace(host.cluster, pods=pods, devices={}),
+    )

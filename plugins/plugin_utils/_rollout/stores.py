@@ -1,0 +1,117 @@
+"""Where the ledger of a rollout lives, so that runs share it: in a Lease or, with no cluster, in a locked file."""
+
+import fcntl
+import json
+import random
+import time
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+from ...module_utils import _files
+from .. import _names
+from .._cluster.api import Api, ClusterError
+from .._cluster.waiting import Poll
+from .budget import Ledger, Progress, Slot, tidy
+
+Outcome = TypeVar("Outcome")
+
+FORMAT = 1
+# Not in our own namespace, which a run of only the host roles does not create.
+LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
+NAME = "gpufleet-rollout"
+ANNOTATION = "gpufleet.stack/rollout"
+CONTENTION_SECONDS = 120
+
+
+class Store(Protocol):
+    def read(self) -> Ledger: ...
+
+    def update(self, change: Callable[[Ledger], Outcome]) -> Outcome:
+        """Atomically. `change` may be called several times."""
+
+
+class InCluster:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+
+    def read(self) -> Ledger:
+        return self._fetch()[0]
+
+    def update(self, change: Callable[[Ledger], Outcome]) -> Outcome:
+        for _ in Poll(CONTENTION_SECONDS, lambda _: None, longest_pause=0):
+            ledger, version = self._fetch()
+            outcome, text = _changed(ledger, change)
+            metadata = {
+                "name": NAME,
+                "annotations": {ANNOTATION: text},
+                "labels": {_names.MANAGED_BY_LABEL: _names.MANAGER},
+            }
+            try:
+                if text and version:
+                    self._api.merge(f"{LEASES}/{NAME}", {"metadata": metadata | {"resourceVersion": version}})
+                elif text:
+                    self._api.call("post", LEASES, {"metadata": metadata})
+                return outcome
+            except ClusterError as error:
+                if error.status not in (404, 409):
+                    raise
+            time.sleep(random.uniform(0, 0.2))
+        raise ClusterError(f"The Lease {NAME} was changed by others for {CONTENTION_SECONDS} s in a row.", 409)
+
+    def delete_if_unused(self) -> None:
+        ledger, version = self._fetch()
+        if version and not ledger.slots:
+            self._api.delete(f"{LEASES}/{NAME}", preconditions={"resourceVersion": version})
+
+    def _fetch(self) -> tuple[Ledger, str]:
+        metadata = (self._api.get_path(f"{LEASES}/{NAME}") or {}).get("metadata", {})
+        text = metadata.get("annotations", {}).get(ANNOTATION, "")
+        return _parse(text, f"The Lease kube-system/{NAME}"), metadata.get("resourceVersion", "")
+
+
+class OnController:
+    def __init__(self, directory: str) -> None:
+        self._path = Path(directory, "rollout.json").expanduser().absolute()
+
+    def read(self) -> Ledger:
+        return _parse(_files.read(self._path), str(self._path))
+
+    def update(self, change: Callable[[Ledger], Outcome]) -> Outcome:
+        try:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with self._path.with_suffix(".lock").open("w") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                outcome, text = _changed(self.read(), change)
+                if text:
+                    _files.write(self._path, text)
+                return outcome
+        except OSError as error:
+            raise ClusterError(
+                f"{self._path} cannot be written: {error.strerror}. Set nvidia_rollout_state_dir."
+            ) from None
+
+
+def _changed(ledger: Ledger, change: Callable[[Ledger], Outcome]) -> tuple[Outcome, str]:
+    """The text is empty if nothing has changed."""
+    before = asdict(ledger)
+    outcome = change(ledger)
+    if asdict(ledger) == before:
+        return outcome, ""
+    tidy(ledger, time.time())
+    return outcome, json.dumps({"format": FORMAT, **asdict(ledger)}, separators=(",", ":"))
+
+
+def _parse(text: str, place: str) -> Ledger:
+    if not text:
+        return Ledger()
+    try:
+        stored = json.loads(text)
+        if stored["format"] == FORMAT:
+            slots = {node: Slot(**fields) for node, fields in stored["slots"].items()}
+            targets = {target: Progress(**fields) for target, fields in stored["targets"].items()}
+            return Ledger(slots, targets, dict(stored["heartbeats"]))
+    except (ValueError, KeyError, TypeError, AttributeError):
+        pass
+    raise ClusterError(f"{place} is damaged, or from a newer release. Delete it while no run is going on.", 400)

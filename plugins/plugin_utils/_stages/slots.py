@@ -1,0 +1,243 @@
+"""A host's slot in the rollout: finding one that it still holds, taking one, and giving it back."""
+
+import contextlib
+import time
+from collections.abc import Collection
+from functools import partial
+
+from ...module_utils import _checks
+from .. import _names
+from .._cluster import events, reading
+from .._cluster.api import ClusterError
+from .._cluster.model import Cluster
+from .._cluster.waiting import Poll
+from .._planning import maintenance, pools
+from .._planning.model import Disruption, Obstacle, disruption_of
+from .._report import printable
+from .._rollout import budget, liveness, stores
+from .._rollout.budget import CHANGING, DRAINING, WAITING, Ledger, Slot
+from . import gates
+from . import state as store
+from .state import HostState
+from .task import Result, Task, connect, failure
+
+FLEETS = "fleets"
+# Each turn is one more nested include. A turn grows longer, so that these last for any deadline.
+MAX_TURNS, FIRST_TURN_SECONDS, LONGEST_TURN_SECONDS = 100, 10, 600
+FIXES = {
+    "no_slot": "Bring those nodes back, or raise nvidia_rollout_max_unavailable, and run again.",
+    "rollout_stopped": "Change the target, or run again with nvidia_rollout_retry: true.",
+}
+
+
+def ledger_of(state: HostState) -> stores.Store:
+    if state.node:
+        return stores.InCluster(connect(state.settings))
+    return stores.OnController(state.settings["nvidia_rollout_state_dir"])
+
+
+def groups(states: list[HostState]) -> list[list[HostState]]:
+    """The hosts that share a ledger."""
+    by_place: dict[str, list[HostState]] = {}
+    for state in states:
+        by_place.setdefault("" if state.node else state.settings["nvidia_rollout_state_dir"], []).append(state)
+    return list(by_place.values())
+
+
+def find(states: list[HostState], cluster: Cluster, inventory_hosts: Collection[str], lost: Collection[str]) -> None:
+    """Note the fleets that the budget is a share of, and the slots that earlier runs have left."""
+    members = {state.node for state in states if state.node}
+    gpu_nodes = members | {name for name, node in cluster.nodes.items() if pools.is_gpu_node(node)}
+    others = {*inventory_hosts, *(state.name for state in states)} - {state.name for state in states if state.node}
+    store.write(FLEETS, {True: gpu_nodes, False: others - gpu_nodes, None: set(lost)})
+    for group in groups(states):
+        ledger = ledger_of(group[0]).read()
+        for state in group:
+            state.found_slot = ledger.slots.get(state.member)
+
+
+def limits(state: HostState) -> budget.Limits:
+    chosen = (
+        state.settings[f"nvidia_rollout_{name}"]
+        for name in ("max_unavailable", "strategy", "initial_batch", "max_failures")
+    )
+    return budget.Limits(store.read(FLEETS)[bool(state.node)], *chosen)
+
+
+def prepare(task: Task, states: list[HostState]) -> None:
+    """Once per run: forget the failures that no longer count, and tell each host what it can expect."""
+    for group in groups(states):
+        scope, shared, rules = group[0].scope, ledger_of(group[0]), limits(group[0])
+        ledger = shared.read()
+        if any(progress.failed for progress in ledger.targets.values()):
+            forget = partial(_forget, group)
+            forget(ledger)
+            if scope.acts:
+                shared.update(forget)
+        guarded = [state for state in group if state.plan.needs_slot]
+        # One that is half changed may yet be proven, and then no longer counts as failed.
+        hopeful = any(state.found_half_changed for state in group)
+        for state in guarded:
+            if not hopeful and (hold := budget.stopped(ledger, state.plan.target, rules)):
+                state.halt = None if state.settings["nvidia_rollout_abort"] else _deferral(hold)
+            if min(rules.budget, len(guarded)) > task.forks:
+                state.notes.append(
+                    f"the budget is {rules.budget} nodes, but Ansible's forks keep the window to {task.forks}"
+                )
+
+
+def turn(state: HostState) -> str:
+    if state.plan.workloads and state.settings["nvidia_rollout_busy_nodes"] == "wait":
+        return "busy"
+    return "resumed" if state.found_slot or state.found_closed else "ready"
+
+
+def take(task: Task) -> Result:
+    state = task.state()
+    again = False
+    if state.scope.acts and (state.plan.needs_slot or state.found_slot or state.found_closed):
+        try:
+            again = _wait_for_slot(task, state)
+        except ClusterError as error:
+            state.halt = failure("cluster_failed", error)
+        state.save()
+    drains = state.slot and closes(state) and not state.halt and not again
+    return {
+        # A slot is seen through to its end whatever has happened, so that it is given back.
+        "go": not again and bool(state.slot or not state.halt),
+        "again": again,
+        "drain_tasks": state.settings.task_file("nvidia_rollout_drain_tasks") if drains else "",
+    }
+
+
+def closes(state: HostState) -> bool:
+    return disruption_of(state.plan.steps_for(state.scope)) >= Disruption.RELOAD
+
+
+def begin_change(state: HostState) -> None:
+    def enter(ledger: Ledger) -> None:
+        assert state.slot
+        state.slot.phase = CHANGING
+        ledger.slots[state.member] = state.slot
+
+    ledger_of(state).update(enter)
+
+
+def release(task: Task) -> Result:
+    state = task.state()
+    assert state.slot
+    unproven = state.closed or bool(_checks.summarize_failures(state.checks))
+    failed = state.halt.status != "deferred" if state.halt else unproven
+    outcome = "" if state.slot.phase != CHANGING else "failed" if failed else "" if state.halt else "proven"
+    # After a failure of the user's resume tasks it is still closed, as far as their scheduler goes.
+    is_open = not state.closed and not (state.halt and state.halt.reason == "hook_failed" and state.resumes)
+    try:
+        if outcome == "proven" and state.plan.has(state.scope, "maintain"):
+            task.run_module("_write_files", {"files": [maintenance.record(state.scope.maintains, time.time())]})
+        ledger_of(state).update(
+            partial(budget.leave, node=state.member, now=time.time(), is_open=is_open, outcome=outcome)
+        )
+    except ClusterError as error:
+        state.halt = state.halt or failure("cluster_failed", error)
+    except Obstacle as obstacle:
+        state.halt = obstacle
+    state.slot = None
+    state.save()
+    return {}
+
+
+def give_up_lost(states: list[HostState]) -> None:
+    """A host that drops off SSH skips all further tasks. It keeps its slot, and counts as failed."""
+    for state in (state for state in states if state.slot):
+        with contextlib.suppress(ClusterError):
+            ledger_of(state).update(partial(_abandon, {state.name}))
+
+
+def announce(task: Task, state: HostState, reason: str, message: str, *, warning: bool = False) -> None:
+    task.say(f"{state.name}: {printable.line(message)}")
+    if state.node:
+        events.post(connect(state.settings), state.node, reason, message, warning=warning)
+
+
+def _wait_for_slot(task: Task, state: HostState) -> bool:
+    """Returns whether to ask again."""
+    aborts, shared, run = state.settings["nvidia_rollout_abort"], ledger_of(state), liveness.this_run()
+    if aborts and not (state.found_slot or state.found_closed):
+        state.halt = _aborted()
+        return False
+    state.waiting_since, state.turns = state.waiting_since or time.time(), state.turns + 1
+    left = state.waiting_since + state.settings["nvidia_rollout_slot_timeout"] - time.time()
+    poll = Poll(
+        min(FIRST_TURN_SECONDS * 1.5 ** (state.turns - 1), LONGEST_TURN_SECONDS, left), task.say, longest_pause=1
+    )
+    for _ in poll:
+        hold, ledger = shared.update(partial(_attempt, task, state, run))
+        if not hold:
+            state.slot = ledger.slots[state.member]
+            state.closed |= bool(state.found_slot and state.found_slot.closes)
+            if state.slot.phase != CHANGING:
+                state.halt = _aborted() if aborts else state.turns_back
+            if state.node:
+                liveness.start_heartbeat(store.path("heartbeat"), partial(ledger_of, state))
+            return False
+        # In a linear play the hosts that have a slot cannot go on until this task has ended.
+        holds_up_our_own = not task.arguments["slides"] and any(
+            ledger.slots[name].run == run for name in hold.waits_for
+        )
+        if not hold.waits_for or holds_up_our_own:
+            break
+        poll.waiting_for(f"a slot for {state.name}: {hold.message}")
+    assert hold
+    if hold.waits_for and left > 0 and state.turns < MAX_TURNS:
+        return True
+    state.halt = _deferral(hold)
+    return False
+
+
+def _attempt(task: Task, state: HostState, run: str, ledger: Ledger) -> tuple[budget.Hold | None, Ledger]:
+    _abandon(set(task.all_hosts) - set(task.live_hosts), ledger)
+    only_finishes = not state.plan.needs_slot or state.settings["nvidia_rollout_abort"] or state.turns_back
+    phase = CHANGING if only_finishes else WAITING if turn(state) == "busy" and not state.slot else DRAINING
+    wanted = Slot(state.name, run, state.plan.target, phase, closes(state) or state.found_closed)
+    if state.found_closed and state.member not in ledger.slots:
+        ledger.slots[state.member] = Slot(state.name, "", state.plan.target, CHANGING)
+    hold = budget.take(
+        ledger,
+        state.member,
+        wanted,
+        limits(state),
+        partial(_down, state),
+        lambda slot: liveness.is_alive(slot.run, ledger),
+    )
+    if not hold:
+        ledger.heartbeats[run] = round(time.time())
+    return hold, ledger
+
+
+def _down(state: HostState) -> Collection[str]:
+    if not state.node:
+        return set(store.read(FLEETS)[None])
+    nodes = reading.nodes(connect(state.settings)).values()
+    return [node.name for node in nodes if node.is_down or gates.is_gated(state, node)]
+
+
+def _abandon(hosts: Collection[str], ledger: Ledger) -> None:
+    for node, slot in list(ledger.slots.items()):
+        if slot.host in hosts and slot.run == liveness.this_run():
+            budget.leave(ledger, node, time.time(), is_open=False, outcome="failed" if slot.phase == CHANGING else "")
+
+
+def _forget(group: list[HostState], ledger: Ledger) -> None:
+    retried = {state.plan.target for state in group if state.settings["nvidia_rollout_retry"]}
+    # A node that now has another target no longer speaks against its earlier one. Only a whole run knows that.
+    whole = [state for state in group if state.scope.selected == state.scope.roles == _names.ROLES]
+    targets = {state.member: state.plan.target for state in whole}
+    budget.forget_failures(ledger, lambda node, target: target in retried or targets.get(node, target) != target)
+
+
+def _deferral(hold: budget.Hold) -> Obstacle:
+    return Obstacle(hold.reason, hold.message, FIXES[hold.reason], "deferred")
+
+
+def _aborted() -> Obstacle:
+    return Obstacle("aborted", "nvidia_rollout_abort is true", "Run again without it to go on.", "deferred")

@@ -1,0 +1,8 @@
+---
+- name: Note the failure
+  gpufleet.stack._stage:
+    name: failure
+    role: "{{ _nvidia_role | default('') }}"
+    task: "{{ ansible_failed_task.name | default('') }}"
+    module: "{{ ansible_failed_task.action | default('') }}"
+    result: "{{ ansible_failed_result }}"

@@ -1,0 +1,185 @@
+from dataclasses import replace
+
+import pytest
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster import selectors
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster.model import Pod
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning import host as planning
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._rollout import budget, liveness
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._rollout.budget import CHANGING, DRAINING, WAITING, Slot
+from tests.builders import converged, holder, host, labelled_cluster, plan
+
+NODES = [f"gpu{number}" for number in range(8)]
+nodes, runs = st.sampled_from(NODES), st.integers(0, 1)
+
+
+class Rollout(RuleBasedStateMachine):
+    """Two runs take and leave slots, die and start again, while nodes fail and others cordon them."""
+
+    @initialize(
+        share=st.sampled_from(["1", "3", "25%", "100%"]),
+        strategy=st.sampled_from(["exponential", "linear", "fixed"]),
+        batch=st.integers(1, 3),
+        failures=st.integers(1, 2),
+    )
+    def start(self, share, strategy, batch, failures):
+        self.limits, self.ledger = budget.Limits(NODES, share, strategy, batch, failures), budget.Ledger()
+        self.runs, self.broken, self.done, self.failures = ["a", "b"], set(), set(), set()
+
+    def unavailable(self):
+        return self.broken | set(self.ledger.slots)
+
+    def take(self, node, run, phase=DRAINING):
+        wanted = Slot(node, run, "target", phase)
+        return budget.take(
+            self.ledger, node, wanted, self.limits, lambda: self.broken, lambda slot: slot.run in self.runs
+        )
+
+    def active(self):
+        return sorted(node for node, slot in self.ledger.slots.items() if slot.run in self.runs)
+
+    @rule(node=nodes, run=runs, phase=st.sampled_from([DRAINING, WAITING]))
+    def ask(self, node, run, phase):
+        before, held = self.unavailable(), self.ledger.slots.get(node)
+        hold = None if node in self.done else self.take(node, self.runs[run], phase)
+        if len(self.unavailable()) > len(before):
+            assert len(self.unavailable()) <= self.limits.budget, "an overrun"
+        if node in self.ledger.slots and not held:
+            assert len(self.failures) < self.limits.max_failures
+        if held and held.run in self.runs:
+            assert self.ledger.slots[node].run == held.run, "a live run was robbed"
+        assert not hold or set(hold.waits_for) <= set(self.active()), "it waits for what will never move"
+
+    @precondition(lambda self: self.active())
+    @rule(data=st.data(), outcome=st.sampled_from(["proven", "proven", "failed"]), is_open=st.booleans())
+    def advance(self, data, outcome, is_open):
+        node = data.draw(st.sampled_from(self.active()))
+        slot = self.ledger.slots[node]
+        if slot.phase == DRAINING:
+            slot.phase = CHANGING
+        elif slot.phase == WAITING:
+            budget.leave(self.ledger, node, 0, is_open=False)
+        else:
+            budget.leave(self.ledger, node, 0, is_open=is_open or outcome == "proven", outcome=outcome)
+            self.failures = self.failures - {node} | ({node} if outcome == "failed" else set())
+            self.done |= {node} if outcome == "proven" else set()
+
+    @rule(run=runs)
+    def kill_and_run_again(self, run):
+        self.runs[run] += "'"
+
+    @rule(node=nodes)
+    def someone_else_closes_or_opens(self, node):
+        self.broken ^= {node}
+
+    @invariant()
+    def the_canary_goes_alone(self):
+        assert self.done or sum(slot.phase != WAITING for slot in self.ledger.slots.values()) <= 1
+
+    def teardown(self):
+        """No deadlock: whatever has happened, one last run with a retry finishes every node."""
+        self.runs, self.broken = ["last"], set()
+        budget.forget_failures(self.ledger, lambda *_: True)
+        for _ in NODES:
+            for node in (node for node in NODES if node not in self.done or node in self.ledger.slots):
+                if not self.take(node, "last"):
+                    budget.leave(self.ledger, node, 0, is_open=True, outcome="proven")
+                    self.done.add(node)
+        assert (self.done, self.ledger.slots) == (set(NODES), {})
+
+
+TestRollout = Rollout.TestCase
+TestRollout.settings = settings(max_examples=100, stateful_step_count=40)
+
+
+@pytest.mark.parametrize(("share", "count", "expected"), [("25%", 8, 2), ("25%", 7, 1), ("1%", 8, 1), ("3", 8, 3)])
+def test_a_percentage_is_rounded_down_to_at_least_one(share, count, expected):
+    assert budget.Limits(NODES[:count], share, "fixed", 1, 1).budget == expected
+
+
+@pytest.mark.parametrize(
+    ("strategy", "batch", "windows"),
+    [
+        ("exponential", 1, [1, 2, 3, 4, 5, 6, 7]),
+        ("linear", 1, [1, 2, 2, 3, 3, 3, 4]),
+        ("fixed", 3, [1, 3, 3, 3, 3, 3, 3]),
+    ],
+)
+def test_the_window_by_the_number_of_proven_nodes(strategy, batch, windows):
+    assert [budget.Limits(NODES, "100%", strategy, batch, 1).window(proven) for proven in range(7)] == windows
+
+
+def test_a_run_on_another_controller_is_alive_while_its_heartbeat_is_fresh():
+    now = liveness.time.time()
+    ledger = budget.Ledger(heartbeats={"other/1/2": now, "other/3/4": now - 61})
+    ended = liveness.this_run() + "0"
+    runs = (liveness.this_run(), ended, "other/1/2", "other/3/4", "")
+    assert [liveness.is_alive(run, ledger) for run in runs] == [True, False, True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("a=1", True),
+        (" a == 1 , b ", True),
+        ("a!=1", False),
+        ("a in (0, 1),!c", True),
+        ("a notin (1)", False),
+        ("", False),
+    ],
+)
+def test_label_selectors(text, expected):
+    assert selectors.matches(selectors.parse(text), {"a": "1", "b": ""}) == expected
+
+
+UPGRADE = {"nvidia_driver_version": "595.91.07"}
+GPU = (("nvidia.com/gpu", 1),)
+
+
+@pytest.mark.parametrize(
+    ("pod", "variables", "words"),
+    [
+        (Pod("ml", "a", owner="job", requests=GPU), {}, None),
+        (Pod("ml", "a", requests=GPU), {}, "nvidia_rollout_evict_unmanaged"),
+        (Pod("ml", "a", requests=GPU), {"nvidia_rollout_evict_unmanaged": True}, None),
+        (Pod("ml", "a", owner="job", requests=GPU, has_local_data=True), {}, "nvidia_rollout_evict_local_data"),
+        (
+            Pod("ml", "a", owner="job", requests=GPU, labels={"a": "1"}),
+            {"nvidia_rollout_protected_pods": "a"},
+            "protected",
+        ),
+    ],
+)
+def test_what_evict_will_not_touch_defers_the_node(pod, variables, words):
+    result = plan(
+        converged(), labelled_cluster(pods={"gpu1": [pod]}), nvidia_rollout_busy_nodes="evict", **UPGRADE, **variables
+    )
+    assert [words in obstacle.message for obstacle in result.obstacles] == [True] * bool(words)
+
+
+def test_evict_never_kills_a_process():
+    facts = converged()
+    facts["driver"]["holders"] = [holder()]
+    assert plan(facts, labelled_cluster(), nvidia_rollout_busy_nodes="evict", **UPGRADE).obstacles[0].reason == "busy"
+
+
+def test_a_first_install_needs_a_slot_only_to_restart_the_runtime_under_users_pods():
+    assert [plan(None, labelled_cluster(pods={"gpu1": pods})).needs_slot for pods in ([], [Pod("a", "web")])] == [
+        False,
+        True,
+    ]
+
+
+def test_a_driver_that_cannot_be_unloaded_takes_a_reboot_but_never_that_of_the_controller():
+    facts = converged()
+    facts["driver"]["pinned_by"] = ["nvidia_drm"]
+    built = host(facts, labelled_cluster(), nvidia_rollout_max_disruption="reboot", **UPGRADE)
+    result = planning.plan(built)
+    assert ([step.action for step in result.steps if step.action in ("unload", "reboot")], result.obstacles) == (
+        ["reboot"],
+        [],
+    )
+    assert planning.plan(replace(built, controller_boot_id=facts["boot_id"])).obstacles[0].reason == "is_controller"
