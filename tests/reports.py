@@ -46,7 +46,14 @@ def host(status="ready", reason="proven", *, checks=None, plan=None, **changes):
         "driver_pool": None,
         "notes": [],
         "build_log": [],
-        "plan": {"disruption": "none", "steps": [], "blockers": [], "workloads": [], **(plan or {})},
+        "plan": {
+            "disruption": "none",
+            "steps": [],
+            "blockers": [],
+            "workloads": [],
+            "drain_blockers": [],
+            **(plan or {}),
+        },
         "checks": {name: check() for name in CHECKS} | (checks or {}),
         **changes,
     }

@@ -7,7 +7,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: _status_files
 short_description: Private - keep a file per passed check, as the GPU Operator's validator does
-version_added: 0.1.0
+version_added: 0.2.0
 description:
   - Internal to the collection. A file that someone else has written is never touched.
 author: The gpufleet.stack authors (!UNKNOWN)

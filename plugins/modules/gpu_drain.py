@@ -7,7 +7,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: gpu_drain
 short_description: Cordon a Node and empty it of the pods that hold GPUs
-version_added: 0.1.0
+version_added: 0.2.0
 description:
   - Finds pods by resource request and by ResourceClaim, and evicts them through the Eviction API, again and again
     while a disruption budget says no. It evicts nothing while one that it may not evict is in the way.

@@ -7,7 +7,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: mig_layout
 short_description: Bring a host's GPUs to a MIG layout
-version_added: 0.1.0
+version_added: 0.2.0
 description:
   - Checks the layout against each GPU's profiles and capacity, and leaves a GPU that already matches alone.
   - It stops DCGM around the change, and refreshes the CDI spec afterwards. It never takes a GPU from a job.

@@ -79,6 +79,14 @@ def test_the_exporter_serves_our_counters_at_our_address_only():
     )
 
 
+def test_dcgms_diagnostic_names_the_gpu_that_fails_it():
+    client.set_fault("volta", "diag")
+    run = site("volta", playbook="validate", nvidia_validation_dcgm_diag_enabled=True)
+    client.clear_faults("volta")
+    assert [name for name, status in run.checks("volta").items() if status == "fail"] == ["dcgm_diag"]
+    assert "memory mismatch" in run.host("volta")["checks"]["dcgm_diag"]["message"]
+
+
 def test_a_mode_that_stays_pending_takes_a_reboot(first):
     assert first.outcome("guest") == ("deferred", "reboot_needed")
     run = site("guest", nvidia_rollout_max_disruption="reboot").succeeded()

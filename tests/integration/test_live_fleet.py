@@ -37,6 +37,10 @@ def cordoned(node):
     return client.get(f"node {node}")["spec"].get("unschedulable", False)
 
 
+def failures(run, node):
+    return {name: check["message"] for name, check in run.host(node)["checks"].items() if check["status"] == "fail"}
+
+
 def test_one_unreachable_host_does_not_stop_the_others(first_run):
     assert first_run.statuses == {"gpu1": "ready", "gpu2": "ready", "gpu3": "ready", "down": "unreachable"}
 
@@ -71,11 +75,44 @@ def test_each_fault_fails_its_own_check():
         for node, (_, check, words) in faults.items():
             client.clear_faults(node)
             assert run.outcome(node) == ("failed", "check_failed")
-            assert [name for name, status in run.checks(node).items() if status == "fail"] == [check]
+            assert list(failures(run, node)) == [check]
             assert words in run.host(node)["checks"][check]["message"]
         assert client.get("node gpu1")["spec"]["taints"]
     play("validate").succeeded()
     assert "taints" not in client.get("node gpu1")["spec"]
+
+
+def test_a_mismatch_a_stale_spec_and_an_empty_slice_each_fail_their_own_check():
+    def restart_plugin():
+        here = "-l app=nvidia-dra-driver-kubelet-plugin --field-selector spec.nodeName=gpu3"
+        client.kubectl(f"delete pod -n {NAMESPACE} {here} --timeout=30s")
+
+    client.ssh("gpu1", f"echo {NEWEST_580} > /sys/module/nvidia/version")
+    client.ssh("gpu2", f"sed -i s/{OLDER_580}/570.86.15/ /var/run/cdi/nvidia.yaml")
+    client.set_fault("gpu3", "empty-slice")
+    restart_plugin()
+    run = play("validate", nvidia_validation_timeout=5)
+    client.ssh("gpu1", f"echo {OLDER_580} > /sys/module/nvidia/version")
+    client.ssh("gpu2", f"sed -i s/570.86.15/{OLDER_580}/ /var/run/cdi/nvidia.yaml")
+    client.clear_faults("gpu3")
+    restart_plugin()
+
+    found = [failures(run, node) for node in ("gpu1", "gpu2", "gpu3")]
+    assert [list(each) for each in found] == [["driver"], ["toolkit"], ["dra"]], found
+    assert f"version mismatch: the loaded module is {NEWEST_580}" in found[0]["driver"]
+    assert "no library of the loaded driver" in found[1]["toolkit"]
+    assert "ResourceSlice" in found[2]["dra"]
+    play("validate").succeeded()
+
+
+def test_a_claim_that_is_not_prepared_fails_the_workload_check_which_cleans_up():
+    client.set_fault("gpu1", "unprepared")
+    run = play("validate", "--limit gpu1", nvidia_validation_timeout=5)
+    client.clear_faults("gpu1")
+    assert list(failures(run, "gpu1")) == ["workload"]
+    assert "prepare" in failures(run, "gpu1")["workload"].lower()
+    assert play("validate", "--limit gpu1").checks("gpu1")["workload"] == "pass"
+    assert client.get(f"pods,resourceclaims -n {NAMESPACE} -l gpufleet.stack/component=validation") == []
 
 
 def test_validate_takes_no_gpu_from_a_job():

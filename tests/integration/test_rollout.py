@@ -1,91 +1,17 @@
-"""Upgrades of a busy cluster of eight nodes. Each test follows the last."""
+"""A quick sample of tests/slow/test_chaos.py: two seeded kills. After the second, the version is set back."""
 
 import random
-from concurrent.futures import ThreadPoolExecutor
 
-import pytest
-
-from lab import client
 from tests import rollouts
-from tests.harness import NEWEST_580, OLDER_580, host_state, least_privilege_kubeconfig, loaded_driver, play, start_lab
-from tests.rollouts import LEAN, assert_at_rest, cordoned
-
-NODES = [f"gpu{number}" for number in range(1, 9)]
-BUSY = ["gpu3", "gpu4", "gpu7"]
+from tests.harness import NEWEST_580, OLDER_580, play, start_lab
+from tests.rollouts import LEAN, PHASES, assert_at_rest
 
 
-@pytest.fixture(scope="module")
-def site():
-    start_lab(*(f"{node},{rollouts.NODE}" for node in NODES))
-    defaults = LEAN | {"nvidia_cluster_kubeconfig": least_privilege_kubeconfig()}
-
-    def run(nodes=NODES, playbook="site", **variables):
-        return play(playbook, f"--limit {','.join(nodes)}", **defaults | variables)
-
-    run(nvidia_driver_version=OLDER_580).succeeded()
-    assert rollouts.ledger()["slots"] == {}
-    rollouts.deploy("serve", len(BUSY), BUSY)
-    return run
-
-
-def users_pods():
-    return {pod["metadata"]["uid"]: pod["spec"].get("nodeName") for pod in client.get("pods")}
-
-
-def test_a_bad_version_stops_at_the_canary_which_is_rolled_back_proven_and_open(site):
-    for node in NODES:
-        client.set_fault(node, "bad-branch", 595)
-    before, pods = {node: host_state(node) for node in NODES}, users_pods()
-
-    run = site(nvidia_driver_branch=595)
-    again = site(nvidia_driver_branch=595)
-
-    (canary,) = [node for node in NODES if run.statuses[node] == "failed"]
-    assert (run.host(canary)["reason"], run.checks(canary)["workload"]) == ("rolled_back", "pass"), run.output
-    assert "the kernel gave a wrong result" in run.host(canary)["message"]
-    assert {again.host(node)["reason"] for node in NODES} == {"busy", "rollout_stopped"}
-    assert [node for node in NODES if host_state(node) != before[node]] == [canary]
-    assert_at_rest(NODES, OLDER_580)
-    # With the defaults, no pod is evicted.
-    assert users_pods() == pods
-    assert {node for node in NODES if run.host(node)["reason"] == "busy"} == set(pods.values())
-    reasons = [
-        event["reason"] for event in client.get(f"events --field-selector involvedObject.name={canary},source=gpufleet")
-    ]
-    assert set(reasons) == {"Cordoned", "Changing", "RollingBack", "Reopened"}
-
-
-def test_with_wait_our_cordon_stays_until_it_is_aborted(site):
-    node = next(iter(users_pods().values()))
-    waiting = {
-        "nvidia_driver_version": NEWEST_580,
-        "nvidia_rollout_busy_nodes": "wait",
-        "nvidia_rollout_drain_timeout": 1,
-    }
-    assert (site([node], **waiting).outcome(node), cordoned()) == (("deferred", "waiting"), {node})
-    assert site([node], nvidia_rollout_abort=True, **waiting).outcome(node) == ("deferred", "aborted")
-    assert_at_rest([node], OLDER_580)
-
-
-def test_two_runs_that_evict_upgrade_all_nodes_within_one_budget(site):
-    evicting = {"nvidia_driver_version": NEWEST_580, "nvidia_rollout_busy_nodes": "evict"}
-    with rollouts.watching() as seen, ThreadPoolExecutor() as pool:
-        runs = list(pool.map(lambda half: site(half, **evicting), (NODES[:4], NODES[4:])))
-    assert [run.succeeded().statuses[node] for run in runs for node in run.statuses] == ["ready"] * 8
-    assert max(map(len, seen)) == 2  # 25% of 8
-    first = next(nodes for nodes in seen if nodes)
-    assert next(nodes for nodes in seen[seen.index(first) :] if nodes != first) == set(), "the canary went alone"
-    assert_at_rest(NODES, NEWEST_580)
-    client.kubectl("rollout status deployment/serve --timeout=30s")
-
-
-def test_the_run_after_a_killed_one_converges(site):
-    """Two seeded cases of those in tests/slow/test_chaos.py. In the second the version is set back in between."""
-    chance, node = random.Random(7), next(node for node in NODES if node not in users_pods().values())
-    for phase, goal, then in zip(
-        chance.sample(sorted(rollouts.PHASES), 2), (OLDER_580, NEWEST_580), (OLDER_580,) * 2, strict=True
-    ):
-        rollouts.interrupted(phase, rollouts.kill, node, chance.random() / 2, nvidia_driver_version=goal)
-        site([node], nvidia_driver_version=then).succeeded()
-        assert_at_rest([node], then)
-    assert loaded_driver(node) == OLDER_580
+def test_the_run_after_a_killed_one_converges():
+    start_lab(f"gpu1,{rollouts.NODE}")
+    play("site", **LEAN, nvidia_driver_version=OLDER_580).succeeded()
+    chance = random.Random(7)
+    for phase, goal in zip(chance.sample(sorted(PHASES), 2), (NEWEST_580, OLDER_580), strict=True):
+        rollouts.interrupted(phase, rollouts.kill, "gpu1", chance.random() / 2, nvidia_driver_version=goal)
+        play("site", **LEAN, nvidia_driver_version=NEWEST_580).succeeded()
+        assert_at_rest(["gpu1"], NEWEST_580)

@@ -74,6 +74,10 @@ def _steps(host: Report, show_steps: bool) -> Iterator[Finding]:
         minor = [_describe(step) for step in steps if step["action"] in MINOR_ACTIONS]
         folded = [f"- {len(minor)} steps for files, labels and cluster objects"] if len(minor) > 3 else minor
         yield Finding("info", "steps to take", "", lines=(*major, *folded))
+    if show_steps and host["plan"]["workloads"]:
+        yield Finding("info", "in the way", some(host["plan"]["workloads"]))
+    if show_steps and host["plan"]["drain_blockers"]:
+        yield Finding("info", "would hold up a drain", some(host["plan"]["drain_blockers"]))
 
 
 def _describe(step: Report) -> str:
