@@ -1,5 +1,6 @@
 PYTHON ?= python3
 NODES ?= 3
+SLOW_SCENARIOS := lifecycle roles
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 unexport PYTHONDONTWRITEBYTECODE  # or every playbook run compiles the plugins again
@@ -25,10 +26,12 @@ test-unit: setup
 	$(BIN)/pytest -q tests/unit tests/monitoring tests/browser
 
 test-lab: setup
-	$(call with_lab,$(BIN)/molecule test --all && $(BIN)/pytest -v --durations=5 tests/integration)
+	$(call with_lab,$(BIN)/molecule test --all $(SLOW_SCENARIOS:%=-e %) && $(BIN)/pytest -v --durations=5 tests/integration)
 
 test-slow: setup
-	$(call with_lab,$(BIN)/pytest -v tests/slow)
+	$(call with_lab,$(BIN)/molecule test $(SLOW_SCENARIOS:%=-s %) && $(BIN)/pytest -v tests/slow)
+	$(call with_lab,LAB_KUBERNETES=1.33.4 $(BIN)/pytest -v tests/integration/test_cluster_stack.py)
+	$(call with_lab,LAB_KUBERNETES=1.32.3 $(BIN)/pytest -v tests/integration/test_cluster_stack.py)
 
 setup: .venv/.installed
 

@@ -62,7 +62,8 @@ def test_a_drain_that_times_out_names_the_pod_and_puts_things_back():
     assert "(its disruption budget allows no eviction)" in run.host("gpu1")["message"]
     assert "the disruption budget serve" in run.host("gpu1")["plan"]["drain_blockers"][0]
     assert_at_rest(NODES, OLDER_580)
-    client.kubectl("delete deployment/serve pdb/serve --cascade=foreground")
+    client.kubectl("delete deployment/serve pdb/serve")
+    wait_for("its pod to end", lambda: not client.get("pods"))
 
 
 def test_the_drain_module_evicts_a_bare_pod_only_when_told_to(request):
@@ -154,7 +155,7 @@ def test_a_node_is_taken_over_from_a_gpu_operator_whose_removal_then_breaks_noth
 
     assert site(["operated"]).outcome("operated") == ("blocked", "operator_manages")
     site(["operated"], nvidia_rollout_adopt_operator=True).succeeded()
-    client.kubectl("delete gpucluster gpu-cluster --cascade=foreground")
+    client.kubectl("delete gpucluster gpu-cluster --cascade=foreground --timeout=90s")
 
     assert_at_rest(["operated"], NEWEST_580)
     assert site(["operated"], playbook="validate").checks("operated")["workload"] == "pass"
