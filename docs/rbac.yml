@@ -31,6 +31,7 @@ rules:
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceclaimtemplates], verbs: *manage}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: *manage}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: *manage}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: *manage}
   - {apiGroups: [monitoring.coreos.com], resources: [servicemonitors], verbs: *manage}
   - {apiGroups: [security.openshift.io], resources: [securitycontextconstraints], verbs: *manage}
   - apiGroups: [admissionregistration.k8s.io]

@@ -34,6 +34,7 @@ COMPONENT_LABEL = "gpufleet.stack/component"
 
 OPERAND_LABEL = "nvidia.com/gpu.deploy."
 POOL_LABEL = "gpufleet.stack/driver-pool"
+MPS_LABEL = "gpufleet.stack/mps"
 
 LABELS_ANNOTATION = "gpufleet.stack/labels"
 CLOSED_ANNOTATION = "gpufleet.stack/closed"
@@ -42,6 +43,7 @@ AUTO_TAINT_ANNOTATION = "gpufleet.stack/auto-taint"
 TEMPLATE_ANNOTATION = "gpufleet.stack/template"
 
 GPU_DRIVER = "gpu.nvidia.com"
+PRIORITY_CLASS = "gpufleet-nvidia"
 QUARANTINE_TAINT = {"key": "gpufleet.stack/failed", "effect": "NoSchedule"}
 
 # The preferred one first.

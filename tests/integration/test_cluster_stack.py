@@ -29,7 +29,7 @@ OURS = "-A -l app.kubernetes.io/managed-by=gpufleet"
 KINDS = (
     "all,namespaces,serviceaccounts,configmaps,resourcequotas,roles,rolebindings,clusterroles,clusterrolebindings,crds,"
     "deviceclasses,resourceclaimtemplates,resourceclaims,runtimeclasses,validatingadmissionpolicies,"
-    "validatingadmissionpolicybindings,servicemonitors,securitycontextconstraints"
+    "validatingadmissionpolicybindings,servicemonitors,securitycontextconstraints,priorityclasses"
 )
 HOSTS = {
     "whole": {"nvidia_toolkit_enabled": False},

@@ -96,6 +96,12 @@ class ProbePods:
         ours: str = self._settings["nvidia_cluster_namespace"]
         return ours if self._api.get_path(self._api.path("v1", "Namespace", name=ours)) else "default"
 
+    @cached_property
+    def _priority(self) -> Object:
+        """Only a class can keep a pod from preempting others, and validate creates none."""
+        path = self._api.path("scheduling.k8s.io/v1", "PriorityClass", name=_names.PRIORITY_CLASS)
+        return {"priorityClassName": _names.PRIORITY_CLASS} if self._api.get_path(path) else {}
+
     @property
     def _kinds(self) -> list[tuple[str, str]]:
         return [("v1", "Pod"), *([(self._api.resource_api, "ResourceClaim")] if self._api.resource_api else [])]
@@ -137,7 +143,7 @@ class ProbePods:
             requests = [manifests.device_request(version, f"gpu-{number}", **fields) for number in range(grant.count)]
             claim = {"apiVersion": version, "kind": "ResourceClaim", "spec": {"devices": {"requests": requests}}}
             self._api.apply(claim | {"metadata": metadata})
-        spec = _pod_spec(target, grant, name, self._settings, self._image)
+        spec = _pod_spec(target, grant, name, self._settings, self._image) | self._priority
         self._api.apply({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
 
 

@@ -17,6 +17,7 @@ KINDS = {
     "apiextensions.k8s.io/v1": ("CustomResourceDefinition",),
     "admissionregistration.k8s.io/v1": ("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"),
     "node.k8s.io/v1": ("RuntimeClass",),
+    "scheduling.k8s.io/v1": ("PriorityClass",),
     _names.MONITORING_API: ("ServiceMonitor",),
     _names.OPENSHIFT_API: ("SecurityContextConstraints",),
 }

@@ -1,6 +1,6 @@
 """The settings that every pod of ours takes. They are added here, so that no template can leave one out."""
 
-from .._names import ALLOCATORS, DCGM, DEVICE_PLUGIN, DRA, EXPORTER
+from .._names import ALLOCATORS, DCGM, DEVICE_PLUGIN, DRA, EXPORTER, PRIORITY_CLASS
 from .._settings.settings import Settings
 from .model import Object
 
@@ -23,7 +23,7 @@ def apply_settings(workload: Object, role: str, settings: Settings) -> None:
     for metadata in (workload["metadata"], template["metadata"]):
         _add(metadata, "labels", settings["nvidia_daemonsets_labels"] | metadata.get("labels", {}))
         _add(metadata, "annotations", annotations | metadata.get("annotations", {}))
-    pod["priorityClassName"] = settings["nvidia_daemonsets_priority_class"]
+    pod["priorityClassName"] = _priority_class(workload, role, settings)
     pod["tolerations"] += [each for each in settings["nvidia_daemonsets_tolerations"] if each not in pod["tolerations"]]
     _add(pod, "securityContext", dict(settings["nvidia_daemonsets_pod_security_context"]))
     _add(pod, "hostPID", settings.values.get(f"{role}_host_pid"))
@@ -50,6 +50,13 @@ def _customize(container: Object, prefix: str, settings: Settings) -> None:
     _add(container, "env", [entry for entry in container.get("env", []) if entry["name"] not in names] + theirs)
     _add(container, "args", list(settings.values.get(f"{prefix}_args", [])))
     _add(container, "resources", container.get("resources", {}) | settings[f"{prefix}_resources"])
+
+
+def _priority_class(workload: Object, role: str, settings: Settings) -> str:
+    # A critical pod evicts a job to make room for itself. Only an allocator, which jobs need, is worth that.
+    chosen: str = settings["nvidia_daemonsets_priority_class"]
+    is_allocator = role in ALLOCATORS and workload["kind"] == "DaemonSet"
+    return PRIORITY_CLASS if chosen.startswith("system-") and not is_allocator else chosen
 
 
 def _update_strategy(role: str, settings: Settings) -> Object:

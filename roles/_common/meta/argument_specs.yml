@@ -58,7 +58,9 @@ argument_specs:
         elements: dict
         default: []
       nvidia_daemonsets_priority_class:
-        description: Their priority class. A critical one comes with the ResourceQuota that GKE wants for it.
+        description: >-
+          Their priority class. A critical one reaches only the allocators, and comes with the ResourceQuota that GKE
+          wants for it; the other pods then get C(gpufleet-nvidia), which preempts nothing.
         type: str
         default: system-node-critical
       nvidia_daemonsets_pod_security_context:
