@@ -48,7 +48,9 @@ def _plan_allocator(host: Host, result: Plan, node: Node, role: str) -> None:
     else:
         _require_handler(host, result, role)
     _require_cdi(host, result, role)
-    if any(
+    uses_mps = role == DEVICE_PLUGIN and host.settings["nvidia_device_plugin_sharing"] == "mps"
+    awaits_mps = uses_mps and node.runs(role) and _names.MPS_LABEL not in node.labels
+    if awaits_mps or any(
         pod.template != host.templates.get(role, {}).get(pod.owner) for pod in host.cluster.own_pods(node.name, role)
     ):
         result.steps.append(Step(role, "replace_pod", f"replace the {TITLES[role]}'s pod", Disruption.RELOAD))

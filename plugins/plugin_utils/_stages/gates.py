@@ -94,5 +94,8 @@ def _last_traces(state: HostState, node: Node) -> nodes.Change:
     ours = [key for key in node.annotations if key.startswith("gpufleet.stack/")]
     taints_of_ours = [*gate(state), _names.QUARANTINE_TAINT]
     return replace(
-        change, labels=dict.fromkeys(node.own_labels), annotations=dict.fromkeys(ours), remove_taints=taints_of_ours
+        change,
+        labels=dict.fromkeys([*node.own_labels, _names.MPS_LABEL]),
+        annotations=dict.fromkeys(ours),
+        remove_taints=taints_of_ours,
     )

@@ -101,11 +101,19 @@ def _labels(state: HostState, node: Node) -> nodes.Change:
             key: value for key, value in observed.items() if key not in settings["nvidia_node_labels"]
         } | descriptive
     change = nodes.describing(node, descriptive)
+    gone = {_names.node_label(step.role) for step in steps if step.action == "unlabel"}
     if gates.host_works(state):
-        gone = {_names.node_label(step.role) for step in steps if step.action == "unlabel"}
         back = {label: value for label, value in closing.labels_to_restore(node).items() if label not in gone}
         new = dict.fromkeys((step.arguments for step in steps if step.action == "label"), "true")
         change.labels = {**change.labels, **back, **new}
+    plugin = _names.node_label(_names.DEVICE_PLUGIN)
+    arrives = plugin in change.labels and not node.runs(_names.DEVICE_PLUGIN)
+    if plugin in gone or (
+        arrives and _names.DEVICE_PLUGIN in state.scope.selected and settings.wants(_names.DEVICE_PLUGIN)
+    ):
+        # Only while the plugin is off the Node, which is when no pod has a GPU from it.
+        uses_mps = arrives and settings["nvidia_device_plugin_sharing"] == "mps"
+        change.labels = {**change.labels, _names.MPS_LABEL: "true" if uses_mps else None}
     return change
 
 
