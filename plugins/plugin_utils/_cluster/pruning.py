@@ -40,7 +40,7 @@ def own_objects(api: Api, components: Collection[str], also: Iterable[tuple[str,
 
 
 def label(item: Object, name: str) -> str:
-    return str(item["metadata"]["labels"].get(name, ""))
+    return str(item["metadata"].get("labels", {}).get(name, ""))
 
 
 def surplus(live: Iterable[Object], wanted: Iterable[Object]) -> list[Object]:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from .._cluster.manifests import Layout
-from .._cluster.model import Cluster, Node
+from .._cluster.model import Cluster, Node, Object
 from .._names import CLUSTER_ROLES, DCGM, DCGM_ROLES, DEVICE_PLUGIN, DRA, EXPORTER, RESOURCE_APIS
 from .._report.wording import some
 from .._settings.settings import Settings
@@ -51,6 +51,17 @@ def users_in_the_way(settings: Settings, layout: Layout, cluster: Cluster) -> Ob
         return None
     message = f"the DRA driver is still needed by {some(users)}"
     return Obstacle("in_use", message, "Delete those, and the pods that use them, while the driver still runs.")
+
+
+def domains_in_the_way(settings: Settings, plugin: Object, cluster: Cluster) -> Obstacle | None:
+    """For a run that changes the IMEX mode. `plugin` is the DRA plugin's DaemonSet as it is now."""
+    containers = plugin["spec"]["template"]["spec"]["containers"]
+    by_host = any(entry["name"] == "IMEX_MODE" for container in containers for entry in container.get("env", []))
+    mode = "host_managed" if by_host else "driver_managed"
+    if not cluster.compute_domains or mode == settings["nvidia_dra_imex_mode"]:
+        return None
+    message = f"another IMEX mode would break {some(cluster.compute_domains)}"
+    return Obstacle("in_use", message, f"Delete those first, or set nvidia_dra_imex_mode: {mode}.")
 
 
 def unserved_requests(settings: Settings, layout: Layout, cluster: Cluster) -> list[str]:

@@ -22,6 +22,8 @@ def plan(host: Host, result: Plan, role: str) -> None:
     node, label = host.node, _names.node_label(role)
     if host.settings.removes(role):
         if node.has(role) or host.cluster.own_pods(node.name, role):
+            if role == DRA:
+                _require_monitors_to_follow(host, node)
             cost = Disruption.RELOAD if role in ALLOCATORS else Disruption.NONE
             result.steps.append(Step(role, "unlabel", f"take the pod of {role} off the Node", cost))
         return
@@ -39,6 +41,17 @@ def plan(host: Host, result: Plan, role: str) -> None:
         _require_handler(host, result, role)
     if not node.runs(role):
         result.steps.append(Step(role, "label", f"label the Node {label}=true", arguments=label))
+
+
+def _require_monitors_to_follow(host: Host, node: Node) -> None:
+    """Without DRA their pods need another DaemonSet, which only their own role applies."""
+    for role in (
+        filter(node.has, _names.DCGM_ROLES) if layouts.access(node.has(DRA), host.cluster.apis) == "claim" else ()
+    ):
+        if not (host.plans(role) and role in host.scope.selected):
+            message = f"{role} gets its GPUs from the DRA driver on this Node, and is not part of this run"
+            fix = f"Run both roles with {role}_enabled: true. To remove it too, set {role}_state: absent."
+            raise Obstacle("no_gpu_access", message, fix)
 
 
 def _plan_allocator(host: Host, result: Plan, node: Node, role: str) -> None:

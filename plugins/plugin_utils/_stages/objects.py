@@ -23,6 +23,7 @@ from .task import Result, RunStopped, Task, connect, failure
 
 KEY = "objects"
 COUNTERS_KEY = "dcgm-metrics.csv"
+DRA_PLUGIN = "nvidia-dra-driver-kubelet-plugin"
 
 
 @dataclass
@@ -35,6 +36,8 @@ class Intent:
 
 def plan(members: list[HostState], cluster: Cluster) -> None:
     intent = Intent()
+    _block_another_imex_mode(members, cluster)
+    members = [state for state in members if not state.halt]
     if _roles(members):
         _block_removals_that_users_need(members, cluster)
         members = [state for state in members if not state.halt]
@@ -133,6 +136,21 @@ def _block_removals_that_users_need(members: list[HostState], cluster: Cluster) 
     obstacle = layouts.users_in_the_way(members[0].settings, _layout(members, cluster), cluster)
     for state in members if obstacle and had_ours and DRA in _roles(members) else ():
         if state.settings.is_on(DRA) and obstacle:
+            state.halt = obstacle
+            state.plan.obstacles.append(obstacle)
+
+
+def _block_another_imex_mode(members: list[HostState], cluster: Cluster) -> None:
+    # The driver role follows the mode too, with the host's IMEX service.
+    affected = [s for s in members if s.settings.wants(DRA) and {DRA, _names.DRIVER} & set(s.scope.selected)]
+    if not affected or not cluster.compute_domains:
+        return
+    settings, api = affected[0].settings, connect(affected[0].settings)
+    plugin = api.get_path(api.path("apps/v1", "DaemonSet", settings["nvidia_cluster_namespace"], DRA_PLUGIN))
+    if not plugin or pruning.label(plugin, _names.MANAGED_BY_LABEL) != _names.MANAGER:
+        return
+    if obstacle := layouts.domains_in_the_way(settings, plugin, cluster):
+        for state in affected:
             state.halt = obstacle
             state.plan.obstacles.append(obstacle)
 
