@@ -5,6 +5,7 @@ import re
 import secrets
 import time
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -145,6 +146,26 @@ class ProbePods:
             self._api.apply(claim | {"metadata": metadata})
         spec = _pod_spec(target, grant, name, self._settings, self._image) | self._priority
         self._api.apply({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
+
+
+def delete_leftovers(api: Api, nodes: Collection[str]) -> bool:
+    """The test pods of these Nodes, and the claims that no other test pod has. Returns whether there were any."""
+    selector = f"{reading.OWN_PODS},{_names.COMPONENT_LABEL}={COMPONENT}"
+    pods = list(api.items("v1", "Pod", label_selector=selector))
+    claims = api.items(api.resource_api, "ResourceClaim", label_selector=selector)
+    kept = {pod["metadata"]["name"] for pod in pods if _node_of(pod) not in nodes}
+    leftovers = [item for item in (*pods, *claims) if item["metadata"]["name"] not in kept]
+    for item in leftovers:
+        api.delete(api.path_of(item))
+    return bool(leftovers)
+
+
+def _node_of(pod: Object) -> str:
+    """Also before it is scheduled."""
+    match pod["spec"].get("affinity", {}).get("nodeAffinity", {}).get("requiredDuringSchedulingIgnoredDuringExecution"):
+        case {"nodeSelectorTerms": [{"matchFields": [{"values": [str(name)]}]}]}:
+            return name
+    return str(pod["spec"].get("nodeName", ""))
 
 
 def _surveys(target: Target) -> bool:

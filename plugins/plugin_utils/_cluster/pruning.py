@@ -24,7 +24,7 @@ KINDS = {
 DRA_KINDS = ("DeviceClass", "ResourceClaimTemplate")
 # What Kubernetes and OpenShift put into every namespace, or derive from other objects.
 INCIDENTAL_KINDS = ("Event", "Endpoints", "PodMetrics", "PackageManifest")
-INCIDENTAL_NAMES = ("default", "kube-root-ca.crt", "openshift-service-ca.crt")
+INCIDENTAL_OBJECTS = ("ServiceAccount default", "ConfigMap kube-root-ca.crt", "ConfigMap openshift-service-ca.crt")
 
 Identity = tuple[str, str, str]
 
@@ -74,6 +74,15 @@ def delete(api: Api, items: list[Object], poll: Poll) -> list[str]:
     return notes
 
 
+def leave_namespace(api: Api, name: str) -> None:
+    """For one that someone else made. An empty apply drops the labels that only we have set."""
+    live = api.get_path(api.path("v1", "Namespace", name=name))
+    if live and label(live, _names.MANAGED_BY_LABEL) != _names.MANAGER:
+        managers = {(each["manager"], each["operation"]) for each in live["metadata"].get("managedFields", [])}
+        if (_names.MANAGER, "Apply") in managers:
+            api.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+
+
 def _wait_until_gone(api: Api, items: list[Object], poll: Poll) -> None:
     for _ in poll:
         items = [item for item in items if api.get_path(api.path_of(item))]
@@ -99,7 +108,7 @@ def _foreign_contents(api: Api, namespace: str) -> Iterator[Object]:
                     metadata = item["metadata"]
                     derived = metadata.get("ownerReferences") or metadata.get("deletionTimestamp")
                     is_test = metadata.get("labels", {}).get(_names.COMPONENT_LABEL) == "validation"
-                    if not (derived or is_test or metadata["name"] in INCIDENTAL_NAMES):
+                    if not (derived or is_test or title(item) in INCIDENTAL_OBJECTS):
                         yield item
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from .. import _names
-from .._cluster import manifests, objects, pruning, reading
+from .._cluster import manifests, objects, probe_pods, pruning, reading
 from .._cluster.api import Api, ClusterError, Object
 from .._cluster.manifests import Layout
 from .._cluster.model import Cluster, Node
@@ -69,12 +69,14 @@ def apply(task: Task) -> Result:
         return {}
     scope, intent = members[0].scope, store.read(KEY)
     changes = [change for of_role in intent.changes.values() for change in of_role]
-    tainted = False
+    changed = False
     if scope.acts and scope.playbook == "site":
         try:
             api = connect(members[0].settings)
             objects.apply(api, changes)
-            tainted = gates.auto_taint(api, members)
+            changed = gates.auto_taint(api, members)
+            if scope.uninstalls:  # now, while the allocator can still release their GPUs
+                changed |= probe_pods.delete_leftovers(api, {state.node for state in members})
         except ClusterError as error:
             for state in members:
                 state.halt = failure("objects_failed", error)
@@ -83,7 +85,7 @@ def apply(task: Task) -> Result:
     for change in [*changes, *deletions] if task.diff else ():
         sides = change.as_diff()
         task.say(diff(str(change), sides["before"], sides["after"], context=3))
-    return {"changed": tainted or (bool(changes or (deletions and not scope.acts)) and scope.playbook == "site")}
+    return {"changed": changed or (bool(changes or (deletions and not scope.acts)) and scope.playbook == "site")}
 
 
 def prune(task: Task, api: Api, members: list[HostState]) -> bool:
@@ -102,6 +104,8 @@ def prune(task: Task, api: Api, members: list[HostState]) -> bool:
         raise ClusterError(f"{obstacle.message.capitalize()}, so its objects stay.")
     items = pruning.surplus([item for of_role in surplus.values() for item in of_role], [])
     notes = pruning.delete(api, items, Poll(settings["nvidia_rollout_drain_timeout"], task.say))
+    if COMMON in surplus and not layout.roles:
+        pruning.leave_namespace(api, settings["nvidia_cluster_namespace"])
     for state in members:
         state.notes += notes
     return bool(items)
