@@ -55,6 +55,12 @@ class Node:
         is_closed = _names.CLOSED_ANNOTATION in self.annotations
         return self._noted(_names.CLOSED_ANNOTATION, {"cordoned": False, "labels": []}) if is_closed else None
 
+    @property
+    def auto_taint_key(self) -> str:
+        """That of the gate taint that we put on, until we have lifted it."""
+        marker = self._noted(_names.AUTO_TAINT_ANNOTATION, {"key": ""})
+        return "" if marker.get("lifted") else str(marker["key"])
+
     def _noted(self, annotation: str, blank: Object) -> Object:
         """An annotation that someone has edited beyond use claims nothing as ours."""
         try:

@@ -23,7 +23,23 @@ def gate(state: HostState) -> list[taints.Taint]:
 
 
 def is_gated(state: HostState, node: Node) -> bool:
-    return any(taints.same(taint, each) for taint in node.taints for each in gate(state))
+    return any(taints.same(taint, each) for taint in node.taints for each in _gates_on(state, node))
+
+
+def _gates_on(state: HostState, node: Node) -> list[taints.Taint]:
+    """The one that we put on counts even if the setting names another by now."""
+    return gate(state) + [taint for taint in node.taints if taint["key"] == node.auto_taint_key]
+
+
+def could_not_be_checked(state: HostState) -> bool:
+    """Whether it has failed in a way that leaves no check's result, and yet speaks against its GPUs."""
+    reason = state.halt.reason if state.halt and not state.reached_checks else ""
+    return reason in ("gpus_missing", "wait_timed_out", "check_failed")
+
+
+def quarantine(state: HostState, node: Node) -> nodes.Change:
+    left_alone = node.closure and state.scope.playbook != "site"
+    return nodes.Change(add_taints=[] if left_alone else [_names.QUARANTINE_TAINT])
 
 
 def auto_taint(api: Api, members: list[HostState]) -> bool:
@@ -77,13 +93,17 @@ def opening(state: HostState, node: Node) -> nodes.Change:
     if scope.uninstalls and not state.halt:
         return _last_traces(state, node)
     if _failed(state) and state.settings["nvidia_validation_quarantine"]:
-        return nodes.Change(add_taints=[_names.QUARANTINE_TAINT])
+        return quarantine(state, node)
     if not may_open(state, had_pods=bool(closing.labels_to_restore(node))):
         return nodes.Change()
     change = closing.reopening(node)
     whole = _names.VALIDATION in scope.selected and plan.steps == plan.steps_for(scope) and not plan.set_aside
     if whole and (scope.playbook == "site" or plan.checks) and not state.halt and host_works(state):
-        change.remove_taints = gate(state) + [_names.QUARANTINE_TAINT] * bool(scope.playbook == "site" and plan.checks)
+        ends_quarantine = bool(scope.playbook == "site" and plan.checks)
+        change.remove_taints = _gates_on(state, node) + [_names.QUARANTINE_TAINT] * ends_quarantine
+        if node.auto_taint_key:  # a later taint with that key is someone else's
+            marker = json.dumps({"format": 1, "key": node.auto_taint_key, "lifted": True})
+            change.annotations = {**change.annotations, _names.AUTO_TAINT_ANNOTATION: marker}
     return change
 
 
@@ -92,7 +112,7 @@ def _last_traces(state: HostState, node: Node) -> nodes.Change:
     if any(map(node.runs, _names.CLUSTER_ROLES)) or state.scope.selected != state.scope.roles:
         return change  # a role that is off, or that tags left out, is still there
     ours = [key for key in node.annotations if key.startswith("gpufleet.stack/")]
-    taints_of_ours = [*gate(state), _names.QUARANTINE_TAINT]
+    taints_of_ours = [*_gates_on(state, node), _names.QUARANTINE_TAINT]
     return replace(
         change,
         labels=dict.fromkeys([*node.own_labels, _names.MPS_LABEL]),

@@ -7,7 +7,7 @@ from .._cluster.api import ClusterError
 from .._cluster.model import Cluster, Node
 from .._planning import host as planning
 from .._planning.model import Obstacle, Step
-from . import objects, report, slots
+from . import gates, objects, report, slots
 from . import state as store
 from .place import CLUSTER, INVENTORY
 from .state import HostState
@@ -46,7 +46,10 @@ def run(task: Task) -> Result:
         for state in going:
             diffs = [step.details["diff"] for step in state.plan.steps_for(scope) if "diff" in step.details]
             task.say("\n".join([f"{state.name}:", *diffs]) if diffs else f"{state.name}: no file changes")
-    with_files = [state for state in going if state.settings["nvidia_validation_status_dir"] and state.settings.has_ssh]
+    to_check = [state for state in states if not state.halt or gates.could_not_be_checked(state)]
+    with_files = [
+        state for state in to_check if state.settings["nvidia_validation_status_dir"] and state.settings.has_ssh
+    ]
     return {
         "turns": {state.name: slots.turn(state) for state in with_steps if scope.playbook == "site"},
         "hosts_with_status_files": [state.name for state in with_files] if scope.acts else [],

@@ -12,6 +12,8 @@ from .._cluster.probe_pods import ProbePods
 from .._cluster.targets import Target
 from .._cluster.waiting import Poll
 from .._planning import labels, layouts
+from .._planning.matching import NodeIndex
+from .._planning.model import Obstacle
 from .._rollout import stores
 from . import gates, objects, slots
 from .plan import node_proof
@@ -44,14 +46,15 @@ def run(task: Task) -> Result:
     slots.give_up_lost(
         [HostState.load(name) for name in task.all_hosts if name not in task.live_hosts and HostState.exists(name)]
     )
-    members = [state for state in task.states() if state.reached_checks and state.node]
+    states = task.states()
+    changed = _quarantine_unchecked(states)
+    members = [state for state in states if state.reached_checks and state.node]
     if not members:
-        return {}
-    changed = False
+        return {"changed": changed}
     try:
         api = connect(members[0].settings)
         if unsettled := [state for state in members if not state.settled]:
-            changed = prove(task, api, unsettled)
+            changed |= prove(task, api, unsettled)
         if going := [state for state in members if not state.halt and state.scope.playbook == "site"]:
             changed |= objects.prune(task, api, going)
             if going[0].scope.uninstalls and not any(layouts.as_it_is(reading.nodes(api)).values()):
@@ -62,6 +65,30 @@ def run(task: Task) -> Result:
     for state in members:
         state.save()
     return {"changed": changed}
+
+
+def _quarantine_unchecked(states: list[HostState]) -> bool:
+    """Returns whether it has changed a Node. The host keeps its own reason, whatever happens here."""
+    changed = False
+    live: dict[str, Node] = {}
+    for state in filter(gates.could_not_be_checked, states):
+        settings = state.settings
+        wanted = settings["nvidia_validation_quarantine"] and settings.is_on(_names.VALIDATION)
+        if not (wanted and settings.in_cluster and state.scope.acts):
+            continue
+        try:
+            api = connect(settings)
+            live = live or reading.nodes(api)
+            # A host without its GPUs has stopped before it was given its Node.
+            found = NodeIndex(live.values()).match(state.name, state.survey, state.node or settings["nvidia_node_name"])
+            node, patched = nodes.update(api, found, partial(gates.quarantine, state))
+            state.quarantined = any(taints.same(taint, _names.QUARANTINE_TAINT) for taint in node.taints)
+            changed |= patched
+        except (ClusterError, Obstacle) as error:
+            why = error.message if isinstance(error, Obstacle) else error
+            state.notes.append(f"the Node could not be put in quarantine: {why}")
+        state.save()
+    return changed
 
 
 def prove(task: Task, api: Api, members: list[HostState]) -> bool:

@@ -6,6 +6,7 @@ from ...module_utils import _checks
 from .._cluster.waiting import Poll
 from .._names import DRIVER
 from .._planning.model import Obstacle
+from . import gates
 from .plan import is_host_step
 from .state import HostState
 from .task import Result, Task, module_failure
@@ -46,6 +47,8 @@ def write_status_files(task: Task) -> Result:
     texts = {"driver": f"IS_HOST_DRIVER={str(root == '/').lower()}\nNVIDIA_DRIVER_ROOT={shlex.quote(root)}\n"}
     holds = {name for name in state.proven if not _checks.blocked_by_prerequisite(name, state.checks)}
     files = {f"{name}-ready": texts.get(name, "") if name in holds else None for name in state.checks}
+    if gates.could_not_be_checked(state) or (state.scope.uninstalls and not state.halt):
+        files = {f"{name}-ready": None for name in (*_checks.HOST_CHECKS, *_checks.CLUSTER_CHECKS)}
     try:
         result = task.run_module(
             "_status_files", {"directory": state.settings["nvidia_validation_status_dir"], "files": files}
