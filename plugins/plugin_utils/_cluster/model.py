@@ -25,10 +25,22 @@ class Node:
     boot_id: str = ""
     # By resource name, what a classic device plugin offers.
     offered: dict[str, int] = field(default_factory=dict)
+    # The same, with the devices that the plugin holds to be unhealthy.
+    capacity: dict[str, int] = field(default_factory=dict)
 
     @property
     def plugin_gpus(self) -> int:
         return sum(self.offered.values())
+
+    @property
+    def unhealthy_gpus(self) -> int:
+        """A resource that is not offered at all may only be left over from an earlier plugin."""
+        return sum(max(self.capacity.get(name, 0) - count, 0) for name, count in self.offered.items())
+
+    def number(self, label: str) -> int:
+        """Zero if the label is missing or no number."""
+        text = self.labels.get(label, "")
+        return int(text) if text.isdecimal() else 0
 
     def runs(self, role: str) -> bool:
         return self.labels.get(_names.node_label(role)) == "true"

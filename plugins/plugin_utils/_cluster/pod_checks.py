@@ -5,8 +5,8 @@ from collections.abc import Callable
 from ...module_utils import _checks, _fabric, _health, _smi
 from ...module_utils._checks import Result
 from ...module_utils._process import HostError
-from .probe_pods import BYSTANDER, CUDA, SURVEY, Finished, NoGpu, ProbePods
-from .targets import Target, View
+from .probe_pods import BYSTANDER, COUNT_LABEL, CUDA, SURVEY, Finished, NoGpu, ProbePods
+from .targets import NotYet, Target, View
 
 Check = Callable[[View, Target, Finished], Result]
 
@@ -16,6 +16,9 @@ IDLE = "Run again when the node is idle."
 
 
 def run(check: Check, pods: ProbePods, view: View, target: Target) -> Result:
+    # Before any pod, which would get only the healthy ones. The count is also off while a plugin restarts.
+    if check is _driver and (lost := view.nodes.get(target.node.name, target.node).unhealthy_gpus):
+        raise NotYet(f"the device plugin holds {lost} of the Node's devices to be unhealthy", REPLACE_NODE)
     try:
         return check(view, target, pods.finished(view, target))
     except NoGpu as lack:
@@ -42,13 +45,21 @@ def _workload(_view: View, target: Target, pod: Finished) -> Result:
 
 def _driver(view: View, target: Target, pod: Finished) -> Result:
     gpus = _gpus(view, pod)
-    if not pod.grant.is_all:
+    if not pod.grant.is_idle:
         return _checks.skipped(f"the driver works, but the pod could get only {len(gpus)} of the GPUs", IDLE)
+    seen = f"nvidia-smi in a pod sees {len(gpus)} GPU(s)"
+    if not pod.grant.is_all:
+        return _of_all(pod, _checks.passed(seen))
     target.gpus = [gpu.summary() for gpu in gpus]
-    if len(gpus) < target.expected_gpus:
+    # GPU Feature Discovery may count MIG instances.
+    labelled = target.node.number(COUNT_LABEL)
+    expected = target.expected_gpus or (labelled if labelled > len(target.devices) else 0)
+    if len(gpus) < expected:
         fix = f"{REPLACE_NODE} If GPUs were removed on purpose, set nvidia_node_gpu_count."
-        return _checks.failed(f"{len(gpus)} GPU(s) found, {target.expected_gpus} expected", fix)
-    return _checks.passed(f"nvidia-smi in a pod sees {len(gpus)} GPU(s)")
+        return _checks.failed(f"{len(gpus)} GPU(s) found, {expected} expected", fix)
+    if pod.grant.by_claim and not (expected or labelled):  # a ResourceSlice has no capacity to compare with
+        return _checks.warned(f"{seen}, and nothing says how many it should", "Set nvidia_node_gpu_count.")
+    return _checks.passed(seen)
 
 
 def _cuda(_view: View, _target: Target, pod: Finished) -> Result:
@@ -59,7 +70,15 @@ def _cuda(_view: View, _target: Target, pod: Finished) -> Result:
 
 def _of_all(pod: Finished, result: Result) -> Result:
     """A fault on some of the GPUs is a fault, but a pass on some is no proof."""
-    return result if pod.grant.is_all or result["status"] == "fail" else _checks.skipped("some GPUs are in use", IDLE)
+    if pod.grant.is_all or result["status"] == "fail":
+        return result
+    if not pod.grant.is_idle:
+        return _checks.skipped("some GPUs are in use", IDLE)
+    if result["status"] == "skip":
+        return result
+    # Waiting would not help, and the Node must be able to open.
+    message = f"{result['message']}; one pod can get only {pod.grant.count} of this Node's devices"
+    return _checks.warned(message, result["fix"] or "To check them all, set nvidia_node_access: host.")
 
 
 def _gpus(view: View, pod: Finished) -> list[_smi.Gpu]:

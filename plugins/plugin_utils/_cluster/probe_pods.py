@@ -1,19 +1,21 @@
 """The test pod of a node: it gets idle GPUs as a user's pod would, and is always cleaned up."""
 
+import contextlib
 import json
 import re
 import secrets
 import time
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ...module_utils import _checks
 from .. import _names
 from .._settings.settings import Settings
 from . import manifests, reading, taints, workloads
-from .api import Api, Object
+from .api import Api, ClusterError, Object
+from .model import Device, Node
 from .targets import NotYet, Target, View
 
 COMPONENT = _names.component(_names.VALIDATION)
@@ -22,6 +24,8 @@ EXPIRES_ANNOTATION = "gpufleet.stack/expires"
 # The containers: one that describes the GPUs, one per GPU that runs CUDA, and one that asks for no GPU.
 SURVEY, CUDA, BYSTANDER = "survey", "cuda", "bystander"
 MAX_CLAIMED_DEVICES = 32
+COUNT_LABEL = "nvidia.com/gpu.count"
+SHARING_LABELS = ("nvidia.com/gpu.sharing-strategy", "cloud.google.com/gke-gpu-sharing-strategy")
 FIXES = {
     "Pull|pull": "Check the image's name, or mirror it and set nvidia_image_registry and nvidia_image_pull_secrets.",
     "unschedulable": "Look at the Node's taints and free resources, and at the DeviceClass.",
@@ -46,6 +50,8 @@ class Grant:
     count: int
     # Whether that is every device of the node.
     is_all: bool
+    # Whether no job has any. If so, no later pod could get more than this one.
+    is_idle: bool
 
 
 @dataclass(frozen=True)
@@ -68,14 +74,9 @@ class ProbePods:
         node = target.node.name
         name, grant = self._started.get(node, ("", None))
         pod = self._pods(view).get(name)
-        if pod and grant and pod["status"]["phase"] in ("Succeeded", "Failed"):
-            statuses = pod["status"].get("initContainerStatuses", []) + pod["status"].get("containerStatuses", [])
-            endings = {
-                each["name"]: each["state"]["terminated"] for each in statuses if each["state"].get("terminated")
-            }
-            if endings:
-                return Finished(endings, grant, f"{self._api.path_of(pod)}/log")
-        elif not name or (pod and not pod["spec"].get("nodeName")):
+        if pod and grant and (endings := _endings(pod)):
+            return Finished(endings, grant, f"{self._api.path_of(pod)}/log")
+        if not name or (pod and not pod["spec"].get("nodeName")):
             grant = _idle(view, target)  # also while it waits for the scheduler: a job may have come first
             if not name:
                 self._start(target, grant)
@@ -133,6 +134,16 @@ class ProbePods:
     def _start(self, target: Target, grant: Grant) -> None:
         name = f"gpufleet-workload-{secrets.token_hex(5)}"
         self._started[target.node.name] = name, grant
+        try:
+            self._create(target, grant, name)
+        except ClusterError:
+            # The next attempt starts anew, and so meets the server's reason again.
+            del self._started[target.node.name]
+            with contextlib.suppress(ClusterError):
+                self._delete(name)
+            raise
+
+    def _create(self, target: Target, grant: Grant, name: str) -> None:
         metadata = {
             "name": name,
             "namespace": self._namespace,
@@ -173,32 +184,92 @@ def _surveys(target: Target) -> bool:
 
 
 def _idle(view: View, target: Target) -> Grant:
-    node = target.node.name
-    if devices := [device for device in view.devices.get(node, []) if device.kind in ("gpu", "mig")]:
-        idle = (each for each in devices if (node, each.name) not in view.allocated and each.uuid not in target.busy)
-        free, total = Counter(f"{device.kind}.nvidia.com" for device in idle), len(devices)
-    else:
-        offered = Counter(view.nodes.get(node, target.node).offered)
-        if not offered:
-            raise NoGpu("the node offers no GPU through DRA or a device plugin", "Switch this check off for it.")
-        taken = sum(
-            (Counter(dict(pod.requests)) for pod in view.all_pods.get(node, []) if not pod.component), Counter[str]()
-        )
-        # A device plugin picks the GPU itself. It knows of no job outside Kubernetes, and hands shared ones out again.
-        shared = offered.total() > len(target.devices) > 0 or any(name.endswith(".shared") for name in offered)
-        at_risk = len(target.busy) > taken.total() or (shared and taken)
-        free, total = Counter[str]() if at_risk else offered - taken, offered.total()
-    if not free:
+    # After a hand-over to the device plugin, the DRA driver's slices linger.
+    slices = [] if _names.DEVICE_PLUGIN in target.own_roles else view.devices.get(target.node.name, [])
+    devices = [device for device in slices if device.kind in ("gpu", "mig")]
+    grant = _of_dra(view, target, devices) if devices else _of_plugin(view, target)
+    if not grant:
         raise NoGpu("every GPU is in use, or the allocator might pick one that is", "Run again when the node is idle.")
+    count = min(grant.count, MAX_CLAIMED_DEVICES) if _surveys(target) else 1
+    return replace(grant, count=count, is_all=grant.is_all and count == grant.count)
+
+
+def _of_dra(view: View, target: Target, devices: list[Device]) -> Grant | None:
+    # With DynamicMIG a GPU is listed once for each way to cut it, always with the same UUID.
+    by_gpu: dict[str, list[Device]] = {}
+    for device in devices:
+        by_gpu.setdefault(device.uuid or device.name, []).append(device)
+    idle = [
+        ways
+        for uuid, ways in by_gpu.items()
+        if uuid not in target.busy and not any((target.node.name, each.name) in view.allocated for each in ways)
+    ]
+    kinds = Counter("gpu" if any(each.kind == "gpu" for each in ways) else "mig" for ways in idle)
+    if not kinds:
+        return None
+    kind, count = kinds.most_common(1)[0]
+    may_cut_one_gpu = kind == "mig" and len(by_gpu) < len(devices)
+    is_all = count == len(by_gpu) and not may_cut_one_gpu
+    return Grant(f"{kind}.nvidia.com", True, count, is_all, is_idle=len(idle) == len(by_gpu))
+
+
+def _of_plugin(view: View, target: Target) -> Grant | None:
+    node = view.nodes.get(target.node.name, target.node)
+    offered = Counter(node.offered)
+    if not offered:
+        lack = "the node offers no GPU through DRA or a device plugin"
+        if _surveys(target):  # on a new node, someone else's allocator may still be starting
+            raise NotYet(lack, "Read the log of the node's allocator, or turn one of ours on.")
+        raise NoGpu(lack, "Switch this check off for it.")
+    taken = sum(
+        (Counter(dict(pod.requests)) for pod in view.all_pods.get(node.name, []) if not pod.component), Counter[str]()
+    )
+    # A device plugin picks the GPU itself. It knows of no job outside Kubernetes, and hands shared ones out again.
+    # Without the host's word on its GPUs, sharing cannot be ruled out.
+    shared = _is_shared(node, target)
+    at_risk = len(target.busy) > taken.total() or (taken and (shared or not target.devices))
+    if at_risk or not (free := offered - taken):
+        return None
     name, count = free.most_common(1)[0]
-    count = min(count, MAX_CLAIMED_DEVICES) if _surveys(target) and not name.endswith(".shared") else 1
-    return Grant(name, bool(devices), count, count == total)
+    if shared:  # a plugin may refuse a request for several replicas
+        return Grant(name, False, 1, is_all=False, is_idle=True)
+    return Grant(name, False, count, is_all=count == offered.total(), is_idle=not taken)
+
+
+def _is_shared(node: Node, target: Target) -> bool:
+    if any(name.endswith(".shared") for name in node.offered):
+        return True
+    if target.devices:
+        return node.plugin_gpus > len(target.devices)
+    strategies = {node.labels.get(label, "none") for label in SHARING_LABELS}
+    whole_gpus = 0 if "nvidia.com/mig.strategy" in node.labels else node.number(COUNT_LABEL)
+    replicas = max(target.replicas, node.number("nvidia.com/gpu.replicas"))
+    return strategies != {"none"} or replicas > 1 or node.plugin_gpus > whole_gpus > 0
 
 
 def _avoiding(busy: list[str]) -> Object:
     """A job outside Kubernetes holds no claim, so the scheduler does not know of it."""
-    expression = f'!(device.attributes["{_names.GPU_DRIVER}"].uuid in {json.dumps(sorted(busy))})'
+    # An instance that is made on demand has only a parentUUID, and reading a missing attribute is an error.
+    fields = (f'device.attributes["{_names.GPU_DRIVER}"].{name}' for name in ("uuid", "parentUUID"))
+    expression = " && ".join(f"!(has({field}) && {field} in {json.dumps(sorted(busy))})" for field in fields)
     return {"selectors": [{"cel": {"expression": expression}}]} if busy else {}
+
+
+def _endings(pod: Object) -> dict[str, Object]:
+    """By container, how it ended. Empty while the pod still runs."""
+    status = pod["status"]
+    statuses = status.get("initContainerStatuses", []) + status.get("containerStatuses", [])
+    states = {each["name"]: each["state"] for each in statuses}
+    endings = {name: state["terminated"] for name, state in states.items() if state.get("terminated")}
+    # Where containerd lets a container without its program fail, CRI-O leaves it waiting, and the pod Pending.
+    waiting = states.get(BYSTANDER, {}).get("waiting", {})
+    if waiting.get("reason") == "CreateContainerError" and re.search(
+        "executable.*not found", waiting.get("message", "")
+    ):
+        endings[BYSTANDER] = {"exitCode": 127, "message": waiting["message"]}
+        if endings.keys() == states.keys():
+            return endings
+    return endings if status["phase"] in ("Succeeded", "Failed") else {}
 
 
 def _pod_spec(target: Target, grant: Grant, claim: str, settings: Settings, image: str) -> Object:

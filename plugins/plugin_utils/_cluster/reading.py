@@ -102,6 +102,7 @@ def node(item: Object) -> Node:
         system_uuid=status.get("nodeInfo", {}).get("systemUUID", ""),
         boot_id=status.get("nodeInfo", {}).get("bootID", ""),
         offered=dict(_gpu_amounts(status.get("allocatable", {}))),
+        capacity=dict(_gpu_amounts(status.get("capacity", {}))),
     )
 
 

@@ -157,6 +157,7 @@ def _target(state: HostState, node: Node) -> Target:
     results = dict(state.checks)
     own_roles = list(filter(settings.wants_pods, _names.CLUSTER_ROLES))
     withheld = state.scope.playbook == "site" and not all(map(node.runs, own_roles)) and not gates.host_works(state)
+    reuses = may_reuse(state) and not node.unhealthy_gpus
     for name in remote:
         if blocked := _checks.blocked_by_prerequisite(name, results):
             results[name] = blocked
@@ -164,7 +165,7 @@ def _target(state: HostState, node: Node) -> Target:
             results[name] = _checks.skipped("our pods stay off the Node until the host checks pass")
         elif name not in (*_checks.POD_CHECKS, *_checks.CLUSTER_CHECKS):
             results[name] = _checks.skipped("it cannot run in a pod", "Switch it off, or set nvidia_node_access: host.")
-        elif name in (*_checks.COSTLY_CHECKS, *_checks.POD_CHECKS) and name in earlier and may_reuse(state):
+        elif name in (*_checks.COSTLY_CHECKS, *_checks.POD_CHECKS) and name in earlier and reuses:
             results[name] = _checks.recalled(earlier[name])
     shares = settings["nvidia_device_plugin_sharing"] != "none" and not any(gpu["instances"] for gpu in state.gpus)
     return Target(
