@@ -6,7 +6,7 @@ from ...module_utils._versions import numbers
 from .. import _names
 from .._cluster.model import Node
 from .._names import ALLOCATORS, DEVICE_PLUGIN, DRA
-from . import layouts, runtimes
+from . import guard, layouts, runtimes
 from .model import Disruption, Host, Obstacle, Plan, Step
 
 OLDEST_DRIVER_FOR_DRA = "570.158.01"
@@ -62,11 +62,14 @@ def _plan_allocator(host: Host, result: Plan, node: Node, role: str) -> None:
         _require_handler(host, result, role)
     _require_cdi(host, result, role)
     uses_mps = role == DEVICE_PLUGIN and host.settings["nvidia_device_plugin_sharing"] == "mps"
-    awaits_mps = uses_mps and node.runs(role) and _names.MPS_LABEL not in node.labels
-    if awaits_mps or any(
+    if any(
         pod.template != host.templates.get(role, {}).get(pod.owner) for pod in host.cluster.own_pods(node.name, role)
     ):
         result.steps.append(Step(role, "replace_pod", f"replace the {TITLES[role]}'s pod", Disruption.RELOAD))
+    elif (
+        uses_mps and _names.MPS_LABEL not in node.labels and (node.runs(role) or guard.processes(host, all_kinds=False))
+    ):
+        result.steps.append(Step(role, "replace_pod", "start the MPS control daemon", Disruption.RELOAD))
 
 
 def foreign_allocator(host: Host, node: Node) -> str:
