@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster import connection, manifests
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster import connection, manifests, probe_pods
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._names import CLUSTER_ROLES, DCGM_ROLES
 from lab import client, control_plane, layout
 from tests import gpucluster
@@ -205,15 +205,36 @@ class TestLifecycle:
         assert run.code != 0
         assert "default/train" in run.host("split")["message"]
         end_job("train")
-        client.kubectl(f"create secret generic theirs -n {NAMESPACE}")
+        client.kubectl(f"create secret generic default -n {NAMESPACE}")
 
         site(playbook="uninstall", nvidia_uninstall_confirm=True).succeeded()
 
         assert titles() == set()
         assert client.get(f"pods,resourceslices -n {NAMESPACE}") == []
-        assert client.get(f"secret theirs -n {NAMESPACE}")
+        assert client.get(f"secret default -n {NAMESPACE}")
         for node in client.get("nodes"):
             marks = [*node["metadata"]["labels"], *node["metadata"].get("annotations", {})]
             assert [key for key in marks if "gpufleet" in key or "nvidia" in key] in ([], ["nvidia.com/gpu.machine"])
             assert node["spec"] == {}
         assert "nvidia.com/gpu.machine" in client.get("node whole")["metadata"]["labels"]
+
+    def test_uninstall_leaves_someone_elses_namespace_as_it_was(self, site):
+        client.kubectl("create namespace theirs")
+        client.kubectl("label namespace theirs pod-security.kubernetes.io/enforce=privileged")
+        before = client.get("namespace theirs")["metadata"]["labels"]
+        chosen = {"hosts": {"whole": {"nvidia_toolkit_enabled": False}}, "nvidia_cluster_namespace": "theirs"}
+        chosen |= {"nvidia_dcgm_exporter_enabled": False, "nvidia_dra_compute_domains_enabled": False}
+        site("--limit whole", **chosen).succeeded()
+        assert client.get("namespace theirs")["metadata"]["labels"] != before
+        request = {"name": "a", "exactly": {"deviceClassName": "gpu.nvidia.com", **probe_pods._avoiding(["GPU-1"])}}
+        left_by_a_killed_run = {
+            "apiVersion": "resource.k8s.io/v1",
+            "kind": "ResourceClaim",
+            "metadata": {"name": "left", "labels": manifests.ownership_labels(probe_pods.COMPONENT, "theirs")},
+            "spec": {"devices": {"requests": [request]}},
+        }
+        create(left_by_a_killed_run)
+
+        site("--limit whole", playbook="uninstall", nvidia_uninstall_confirm=True, **chosen).succeeded()
+
+        assert (titles(), client.get("namespace theirs")["metadata"]["labels"]) == (set(), before)
