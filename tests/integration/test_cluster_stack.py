@@ -53,6 +53,7 @@ def site():
     )
     defaults = {"nvidia_cluster_kubeconfig": least_privilege_kubeconfig(), "nvidia_driver_enabled": False}
     defaults |= {"nvidia_device_plugin_sharing": "mps", "nvidia_device_plugin_replicas": 3}
+    defaults |= {"nvidia_rollout_max_unavailable": "2"}  # the gated Node counts as one
 
     def run(*options, playbook="site", hosts=HOSTS, **variables):
         # Without admin access, the exporter needs the nvidia runtime.
