@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster import connection, manifests
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster import connection, manifests, probe_pods
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._names import CLUSTER_ROLES, DCGM_ROLES
 from lab import client, control_plane, layout
 from tests import gpucluster
@@ -29,7 +29,7 @@ OURS = "-A -l app.kubernetes.io/managed-by=gpufleet"
 KINDS = (
     "all,namespaces,serviceaccounts,configmaps,resourcequotas,roles,rolebindings,clusterroles,clusterrolebindings,crds,"
     "deviceclasses,resourceclaimtemplates,resourceclaims,runtimeclasses,validatingadmissionpolicies,"
-    "validatingadmissionpolicybindings,servicemonitors,securitycontextconstraints"
+    "validatingadmissionpolicybindings,servicemonitors,securitycontextconstraints,priorityclasses"
 )
 HOSTS = {
     "whole": {"nvidia_toolkit_enabled": False},
@@ -53,6 +53,7 @@ def site():
     )
     defaults = {"nvidia_cluster_kubeconfig": least_privilege_kubeconfig(), "nvidia_driver_enabled": False}
     defaults |= {"nvidia_device_plugin_sharing": "mps", "nvidia_device_plugin_replicas": 3}
+    defaults |= {"nvidia_rollout_max_unavailable": "2"}  # the gated Node counts as one
 
     def run(*options, playbook="site", hosts=HOSTS, **variables):
         # Without admin access, the exporter needs the nvidia runtime.
@@ -205,15 +206,36 @@ class TestLifecycle:
         assert run.code != 0
         assert "default/train" in run.host("split")["message"]
         end_job("train")
-        client.kubectl(f"create secret generic theirs -n {NAMESPACE}")
+        client.kubectl(f"create secret generic default -n {NAMESPACE}")
 
         site(playbook="uninstall", nvidia_uninstall_confirm=True).succeeded()
 
         assert titles() == set()
         assert client.get(f"pods,resourceslices -n {NAMESPACE}") == []
-        assert client.get(f"secret theirs -n {NAMESPACE}")
+        assert client.get(f"secret default -n {NAMESPACE}")
         for node in client.get("nodes"):
             marks = [*node["metadata"]["labels"], *node["metadata"].get("annotations", {})]
             assert [key for key in marks if "gpufleet" in key or "nvidia" in key] in ([], ["nvidia.com/gpu.machine"])
             assert node["spec"] == {}
         assert "nvidia.com/gpu.machine" in client.get("node whole")["metadata"]["labels"]
+
+    def test_uninstall_leaves_someone_elses_namespace_as_it_was(self, site):
+        client.kubectl("create namespace theirs")
+        client.kubectl("label namespace theirs pod-security.kubernetes.io/enforce=privileged")
+        before = client.get("namespace theirs")["metadata"]["labels"]
+        chosen = {"hosts": {"whole": {"nvidia_toolkit_enabled": False}}, "nvidia_cluster_namespace": "theirs"}
+        chosen |= {"nvidia_dcgm_exporter_enabled": False, "nvidia_dra_compute_domains_enabled": False}
+        site("--limit whole", **chosen).succeeded()
+        assert client.get("namespace theirs")["metadata"]["labels"] != before
+        request = {"name": "a", "exactly": {"deviceClassName": "gpu.nvidia.com", **probe_pods._avoiding(["GPU-1"])}}
+        left_by_a_killed_run = {
+            "apiVersion": "resource.k8s.io/v1",
+            "kind": "ResourceClaim",
+            "metadata": {"name": "left", "labels": manifests.ownership_labels(probe_pods.COMPONENT, "theirs")},
+            "spec": {"devices": {"requests": [request]}},
+        }
+        create(left_by_a_killed_run)
+
+        site("--limit whole", playbook="uninstall", nvidia_uninstall_confirm=True, **chosen).succeeded()
+
+        assert (titles(), client.get("namespace theirs")["metadata"]["labels"]) == (set(), before)

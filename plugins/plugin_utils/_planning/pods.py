@@ -6,7 +6,7 @@ from ...module_utils._versions import numbers
 from .. import _names
 from .._cluster.model import Node
 from .._names import ALLOCATORS, DEVICE_PLUGIN, DRA
-from . import layouts, runtimes
+from . import guard, layouts, runtimes
 from .model import Disruption, Host, Obstacle, Plan, Step
 
 OLDEST_DRIVER_FOR_DRA = "570.158.01"
@@ -22,6 +22,8 @@ def plan(host: Host, result: Plan, role: str) -> None:
     node, label = host.node, _names.node_label(role)
     if host.settings.removes(role):
         if node.has(role) or host.cluster.own_pods(node.name, role):
+            if role == DRA:
+                _require_monitors_to_follow(host, node)
             cost = Disruption.RELOAD if role in ALLOCATORS else Disruption.NONE
             result.steps.append(Step(role, "unlabel", f"take the pod of {role} off the Node", cost))
         return
@@ -41,6 +43,17 @@ def plan(host: Host, result: Plan, role: str) -> None:
         result.steps.append(Step(role, "label", f"label the Node {label}=true", arguments=label))
 
 
+def _require_monitors_to_follow(host: Host, node: Node) -> None:
+    """Without DRA their pods need another DaemonSet, which only their own role applies."""
+    for role in (
+        filter(node.has, _names.DCGM_ROLES) if layouts.access(node.has(DRA), host.cluster.apis) == "claim" else ()
+    ):
+        if not (host.plans(role) and role in host.scope.selected):
+            message = f"{role} gets its GPUs from the DRA driver on this Node, and is not part of this run"
+            fix = f"Run both roles with {role}_enabled: true. To remove it too, set {role}_state: absent."
+            raise Obstacle("no_gpu_access", message, fix)
+
+
 def _plan_allocator(host: Host, result: Plan, node: Node, role: str) -> None:
     _require_sole_allocator(host, node, role)
     if role == DRA:
@@ -48,10 +61,15 @@ def _plan_allocator(host: Host, result: Plan, node: Node, role: str) -> None:
     else:
         _require_handler(host, result, role)
     _require_cdi(host, result, role)
+    uses_mps = role == DEVICE_PLUGIN and host.settings["nvidia_device_plugin_sharing"] == "mps"
     if any(
         pod.template != host.templates.get(role, {}).get(pod.owner) for pod in host.cluster.own_pods(node.name, role)
     ):
         result.steps.append(Step(role, "replace_pod", f"replace the {TITLES[role]}'s pod", Disruption.RELOAD))
+    elif (
+        uses_mps and _names.MPS_LABEL not in node.labels and (node.runs(role) or guard.processes(host, all_kinds=False))
+    ):
+        result.steps.append(Step(role, "replace_pod", "start the MPS control daemon", Disruption.RELOAD))
 
 
 def foreign_allocator(host: Host, node: Node) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from .. import _names
-from .._cluster import manifests, objects, pruning, reading
+from .._cluster import manifests, objects, probe_pods, pruning, reading
 from .._cluster.api import Api, ClusterError, Object
 from .._cluster.manifests import Layout
 from .._cluster.model import Cluster, Node
@@ -23,6 +23,7 @@ from .task import Result, RunStopped, Task, connect, failure
 
 KEY = "objects"
 COUNTERS_KEY = "dcgm-metrics.csv"
+DRA_PLUGIN = "nvidia-dra-driver-kubelet-plugin"
 
 
 @dataclass
@@ -35,6 +36,8 @@ class Intent:
 
 def plan(members: list[HostState], cluster: Cluster) -> None:
     intent = Intent()
+    _block_another_imex_mode(members, cluster)
+    members = [state for state in members if not state.halt]
     if _roles(members):
         _block_removals_that_users_need(members, cluster)
         members = [state for state in members if not state.halt]
@@ -66,12 +69,14 @@ def apply(task: Task) -> Result:
         return {}
     scope, intent = members[0].scope, store.read(KEY)
     changes = [change for of_role in intent.changes.values() for change in of_role]
-    tainted = False
+    changed = False
     if scope.acts and scope.playbook == "site":
         try:
             api = connect(members[0].settings)
             objects.apply(api, changes)
-            tainted = gates.auto_taint(api, members)
+            changed = gates.auto_taint(api, members)
+            if scope.uninstalls:  # now, while the allocator can still release their GPUs
+                changed |= probe_pods.delete_leftovers(api, {state.node for state in members})
         except ClusterError as error:
             for state in members:
                 state.halt = failure("objects_failed", error)
@@ -80,7 +85,7 @@ def apply(task: Task) -> Result:
     for change in [*changes, *deletions] if task.diff else ():
         sides = change.as_diff()
         task.say(diff(str(change), sides["before"], sides["after"], context=3))
-    return {"changed": tainted or (bool(changes or (deletions and not scope.acts)) and scope.playbook == "site")}
+    return {"changed": changed or (bool(changes or (deletions and not scope.acts)) and scope.playbook == "site")}
 
 
 def prune(task: Task, api: Api, members: list[HostState]) -> bool:
@@ -99,6 +104,8 @@ def prune(task: Task, api: Api, members: list[HostState]) -> bool:
         raise ClusterError(f"{obstacle.message.capitalize()}, so its objects stay.")
     items = pruning.surplus([item for of_role in surplus.values() for item in of_role], [])
     notes = pruning.delete(api, items, Poll(settings["nvidia_rollout_drain_timeout"], task.say))
+    if COMMON in surplus and not layout.roles:
+        pruning.leave_namespace(api, settings["nvidia_cluster_namespace"])
     for state in members:
         state.notes += notes
     return bool(items)
@@ -133,6 +140,21 @@ def _block_removals_that_users_need(members: list[HostState], cluster: Cluster) 
     obstacle = layouts.users_in_the_way(members[0].settings, _layout(members, cluster), cluster)
     for state in members if obstacle and had_ours and DRA in _roles(members) else ():
         if state.settings.is_on(DRA) and obstacle:
+            state.halt = obstacle
+            state.plan.obstacles.append(obstacle)
+
+
+def _block_another_imex_mode(members: list[HostState], cluster: Cluster) -> None:
+    # The driver role follows the mode too, with the host's IMEX service.
+    affected = [s for s in members if s.settings.wants(DRA) and {DRA, _names.DRIVER} & set(s.scope.selected)]
+    if not affected or not cluster.compute_domains:
+        return
+    settings, api = affected[0].settings, connect(affected[0].settings)
+    plugin = api.get_path(api.path("apps/v1", "DaemonSet", settings["nvidia_cluster_namespace"], DRA_PLUGIN))
+    if not plugin or pruning.label(plugin, _names.MANAGED_BY_LABEL) != _names.MANAGER:
+        return
+    if obstacle := layouts.domains_in_the_way(settings, plugin, cluster):
+        for state in affected:
             state.halt = obstacle
             state.plan.obstacles.append(obstacle)
 

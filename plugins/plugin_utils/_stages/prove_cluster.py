@@ -12,6 +12,8 @@ from .._cluster.probe_pods import ProbePods
 from .._cluster.targets import Target
 from .._cluster.waiting import Poll
 from .._planning import labels, layouts
+from .._planning.matching import NodeIndex
+from .._planning.model import Obstacle
 from .._rollout import stores
 from . import gates, objects, slots
 from .plan import node_proof
@@ -44,14 +46,15 @@ def run(task: Task) -> Result:
     slots.give_up_lost(
         [HostState.load(name) for name in task.all_hosts if name not in task.live_hosts and HostState.exists(name)]
     )
-    members = [state for state in task.states() if state.reached_checks and state.node]
+    states = task.states()
+    changed = _quarantine_unchecked(states)
+    members = [state for state in states if state.reached_checks and state.node]
     if not members:
-        return {}
-    changed = False
+        return {"changed": changed}
     try:
         api = connect(members[0].settings)
         if unsettled := [state for state in members if not state.settled]:
-            changed = prove(task, api, unsettled)
+            changed |= prove(task, api, unsettled)
         if going := [state for state in members if not state.halt and state.scope.playbook == "site"]:
             changed |= objects.prune(task, api, going)
             if going[0].scope.uninstalls and not any(layouts.as_it_is(reading.nodes(api)).values()):
@@ -62,6 +65,30 @@ def run(task: Task) -> Result:
     for state in members:
         state.save()
     return {"changed": changed}
+
+
+def _quarantine_unchecked(states: list[HostState]) -> bool:
+    """Returns whether it has changed a Node. The host keeps its own reason, whatever happens here."""
+    changed = False
+    live: dict[str, Node] = {}
+    for state in filter(gates.could_not_be_checked, states):
+        settings = state.settings
+        wanted = settings["nvidia_validation_quarantine"] and settings.is_on(_names.VALIDATION)
+        if not (wanted and settings.in_cluster and state.scope.acts):
+            continue
+        try:
+            api = connect(settings)
+            live = live or reading.nodes(api)
+            # A host without its GPUs has stopped before it was given its Node.
+            found = NodeIndex(live.values()).match(state.name, state.survey, state.node or settings["nvidia_node_name"])
+            node, patched = nodes.update(api, found, partial(gates.quarantine, state))
+            state.quarantined = any(taints.same(taint, _names.QUARANTINE_TAINT) for taint in node.taints)
+            changed |= patched
+        except (ClusterError, Obstacle) as error:
+            why = error.message if isinstance(error, Obstacle) else error
+            state.notes.append(f"the Node could not be put in quarantine: {why}")
+        state.save()
+    return changed
 
 
 def prove(task: Task, api: Api, members: list[HostState]) -> bool:
@@ -101,11 +128,19 @@ def _labels(state: HostState, node: Node) -> nodes.Change:
             key: value for key, value in observed.items() if key not in settings["nvidia_node_labels"]
         } | descriptive
     change = nodes.describing(node, descriptive)
+    gone = {_names.node_label(step.role) for step in steps if step.action == "unlabel"}
     if gates.host_works(state):
-        gone = {_names.node_label(step.role) for step in steps if step.action == "unlabel"}
         back = {label: value for label, value in closing.labels_to_restore(node).items() if label not in gone}
         new = dict.fromkeys((step.arguments for step in steps if step.action == "label"), "true")
         change.labels = {**change.labels, **back, **new}
+    plugin = _names.node_label(_names.DEVICE_PLUGIN)
+    arrives = plugin in change.labels and not node.runs(_names.DEVICE_PLUGIN)
+    if plugin in gone or (
+        arrives and _names.DEVICE_PLUGIN in state.scope.selected and settings.wants(_names.DEVICE_PLUGIN)
+    ):
+        # Only while the plugin is off the Node, which is when no pod has a GPU from it.
+        uses_mps = arrives and settings["nvidia_device_plugin_sharing"] == "mps"
+        change.labels = {**change.labels, _names.MPS_LABEL: "true" if uses_mps else None}
     return change
 
 
@@ -122,6 +157,7 @@ def _target(state: HostState, node: Node) -> Target:
     results = dict(state.checks)
     own_roles = list(filter(settings.wants_pods, _names.CLUSTER_ROLES))
     withheld = state.scope.playbook == "site" and not all(map(node.runs, own_roles)) and not gates.host_works(state)
+    reuses = may_reuse(state) and not node.unhealthy_gpus
     for name in remote:
         if blocked := _checks.blocked_by_prerequisite(name, results):
             results[name] = blocked
@@ -129,7 +165,7 @@ def _target(state: HostState, node: Node) -> Target:
             results[name] = _checks.skipped("our pods stay off the Node until the host checks pass")
         elif name not in (*_checks.POD_CHECKS, *_checks.CLUSTER_CHECKS):
             results[name] = _checks.skipped("it cannot run in a pod", "Switch it off, or set nvidia_node_access: host.")
-        elif name in (*_checks.COSTLY_CHECKS, *_checks.POD_CHECKS) and name in earlier and may_reuse(state):
+        elif name in (*_checks.COSTLY_CHECKS, *_checks.POD_CHECKS) and name in earlier and reuses:
             results[name] = _checks.recalled(earlier[name])
     shares = settings["nvidia_device_plugin_sharing"] != "none" and not any(gpu["instances"] for gpu in state.gpus)
     return Target(
