@@ -43,9 +43,8 @@ def putting_back(node: Node) -> nodes.Change:
     return replace(reopening(node), labels=labels_to_restore(node))
 
 
-def noting(reason: str, node: Node) -> nodes.Change:
-    """Why the Node stays closed."""
-    noted = {_names.CLOSED_ANNOTATION: json.dumps(node.closure | {"reason": reason[:1000]})} if node.closure else {}
+def noting(entries: dict[str, object], node: Node) -> nodes.Change:
+    noted = {_names.CLOSED_ANNOTATION: json.dumps(node.closure | entries)} if node.closure else {}
     return nodes.Change(annotations=noted)
 
 
@@ -54,19 +53,24 @@ def labels_to_restore(node: Node) -> dict[str, str]:
 
 
 def reopening(node: Node) -> nodes.Change:
-    """A cordon that was there before ours stays."""
+    """A cordon that was there before ours stays, and so does one that has replaced it."""
     return nodes.Change(
         annotations={_names.CLOSED_ANNOTATION: None},
-        cordoned=False if node.closure and node.closure["cordoned"] else None,
+        cordoned=False if _has_our_cordon(node) else None,
     )
+
+
+def _has_our_cordon(node: Node) -> bool:
+    return bool(node.closure and node.closure["cordoned"]) and not node.cordoned_by_another
 
 
 def _cordon(node: Node) -> nodes.Change:
     running = [_names.node_label(role) for role in _names.CLUSTER_ROLES if node.runs(role)]
     closure = {
         "format": FORMAT,
-        "cordoned": not node.cordoned or bool(node.closure and node.closure["cordoned"]),
+        "cordoned": not node.cordoned or _has_our_cordon(node),
         "labels": sorted({*running, *labels_to_restore(node)}),
+        "untouched": not node.closure or node.closure.get("untouched", False),
     }
     return nodes.Change(annotations={_names.CLOSED_ANNOTATION: json.dumps(closure)}, cordoned=True)
 

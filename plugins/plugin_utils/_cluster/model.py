@@ -19,6 +19,7 @@ class Node:
     annotations: dict[str, str] = field(default_factory=dict)
     taints: list[dict[str, str]] = field(default_factory=list)
     cordoned: bool = False
+    cordoned_by_another: bool = False
     ready: bool = True
     machine_id: str = ""
     system_uuid: str = ""

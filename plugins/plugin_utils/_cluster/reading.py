@@ -97,6 +97,10 @@ def node(item: Object) -> Node:
         annotations=metadata.get("annotations", {}),
         taints=spec.get("taints", []),
         cordoned=spec.get("unschedulable", False),
+        cordoned_by_another=any(
+            each["manager"] != _names.MANAGER and "f:unschedulable" in each.get("fieldsV1", {}).get("f:spec", {})
+            for each in metadata.get("managedFields", [])
+        ),
         ready=_is_true(status, "Ready"),
         machine_id=status.get("nodeInfo", {}).get("machineID", ""),
         system_uuid=status.get("nodeInfo", {}).get("systemUUID", ""),
@@ -116,6 +120,9 @@ def pod(item: Object) -> Pod:
     # Init containers run one by one, and hand their devices on.
     requests = functools.reduce(operator.or_, limits["initContainers"], sum(limits["containers"], Counter[str]()))
     images = [each.get("image", "") for each in spec["containers"]]
+    is_fixture = any(owner["kind"] in ("DaemonSet", "Node") for owner in metadata.get("ownerReferences", []))
+    # A user's job may select on the operator's labels too.
+    follows = spec.get("nodeSelector", {}) if is_fixture else {}
     return Pod(
         namespace=metadata["namespace"],
         name=metadata["name"],
@@ -126,8 +133,8 @@ def pod(item: Object) -> Pod:
         owner=next((owner["name"] for owner in metadata.get("ownerReferences", []) if owner.get("controller")), ""),
         plays=next((role for sign, role in IMAGES.items() for image in images if re.search(sign, image)), ""),
         requests=tuple(requests.items()),
-        is_fixture=any(owner["kind"] in ("DaemonSet", "Node") for owner in metadata.get("ownerReferences", [])),
-        operand=next((key for key in spec.get("nodeSelector", {}) if key.startswith(_names.OPERAND_LABEL)), ""),
+        is_fixture=is_fixture,
+        operand=next((key for key in follows if key.startswith(_names.OPERAND_LABEL)), ""),
         labels=labels,
         # Shared memory is an emptyDir in nearly every training pod, and holds nothing that a restart would keep.
         has_local_data=any(

@@ -6,7 +6,7 @@ from .._cluster.drain import Rules
 from .._cluster.model import Pod
 from .._names import COMPONENT_ROLES
 from .._report.wording import some
-from . import driver_setup
+from . import driver_setup, maintenance
 from .model import Disruption, Host, Obstacle, Plan, disruption_of
 
 # With the driver's version and the pod templates, these say what a node is changed to.
@@ -20,7 +20,9 @@ TARGET_SETTINGS = (
 def target(host: Host, result: Plan) -> str:
     allocators = {role: each for role, each in host.templates.items() if host.settings.wants(role)}
     chosen = [host.settings[name] for name in TARGET_SETTINGS]
-    return host.scope.maintains or _proof.digest(result.driver_version, chosen, allocators)
+    if host.scope.maintains:
+        return maintenance.TARGET_PREFIX + host.scope.maintains
+    return _proof.digest(result.driver_version, chosen, allocators)
 
 
 def decide(host: Host, result: Plan) -> None:

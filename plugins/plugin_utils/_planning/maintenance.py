@@ -8,6 +8,7 @@ from .._names import GUARD
 from .model import Disruption, Host, Plan, Step
 
 PATH = f"{STATE_DIRECTORY}/maintained.json"
+TARGET_PREFIX = "maintain-"
 
 
 def plan(host: Host, result: Plan) -> None:

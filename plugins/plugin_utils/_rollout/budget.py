@@ -42,6 +42,11 @@ class Limits:
     strategy: str
     initial_batch: int
     max_failures: int
+    # A cluster shows which nodes are gone. An inventory may be only a part of the fleet.
+    is_whole: bool = True
+
+    def covers(self, node: str) -> bool:
+        return node in self.fleet or not self.is_whole
 
     @property
     def budget(self) -> int:
@@ -78,7 +83,7 @@ def take(
     """Enter the slot, or say why not. `down` gives the nodes that are unavailable now."""
     held = ledger.slots.get(node)
     if held and held.run != wanted.run and is_active(held):
-        return Hold("no_slot", "another run is changing it")
+        return Hold("no_slot", "another run is changing it", (node,))
     if held and CHANGING in (held.phase, wanted.phase):
         wanted.phase = CHANGING if held.phase == CHANGING else held.phase  # it only has to be finished or opened
     elif hold := _hold(ledger, node, wanted, limits, down, is_active):
@@ -120,7 +125,7 @@ def tidy(ledger: Ledger, now: float) -> None:
 
 
 def stopped(ledger: Ledger, target: str, limits: Limits) -> Hold | None:
-    failed = [node for node in ledger.targets.get(target, Progress()).failed if node in limits.fleet]
+    failed = [node for node in ledger.targets.get(target, Progress()).failed if limits.covers(node)]
     if len(failed) < limits.max_failures:
         return None
     return Hold("rollout_stopped", f"the rollout has stopped, because {', '.join(sorted(failed)[:5])} failed")
@@ -136,19 +141,21 @@ def _hold(
 ) -> Hold | None:
     if hold := stopped(ledger, wanted.target, limits):
         return hold
-    others = {name: slot for name, slot in ledger.slots.items() if name != node and name in limits.fleet}
+    others = {name: slot for name, slot in ledger.slots.items() if name != node and limits.covers(name)}
     active = tuple(name for name, slot in others.items() if is_active(slot))
     proven = ledger.targets.get(wanted.target, Progress()).proven
-    in_window = sorted(name for name, slot in others.items() if slot.target == wanted.target and slot.phase != WAITING)
+    # A node that its run has left closed has failed or waits. It stays in the budget, and makes way in the window.
+    moving = (name for name, slot in others.items() if slot.run and slot.phase != WAITING)
+    in_window = sorted(name for name in moving if others[name].target == wanted.target)
     is_full = wanted.phase != WAITING and len(in_window) >= limits.window(proven)
     if is_full and not proven:
         return Hold("no_slot", f"the canary {in_window[0]} is not proven", tuple(set(in_window) & set(active)))
-    unavailable = {*down(), *(name for name, slot in others.items() if slot.closes)} & set(limits.fleet)
-    if node in unavailable:
+    unavailable = set(filter(limits.covers, down())) | {name for name, slot in others.items() if slot.closes}
+    if node in unavailable and node not in ledger.slots:
         return None  # changing it takes nothing away
     if is_full:
         return Hold("no_slot", f"the window is full with {', '.join(in_window[:5])}", active)
-    has_budget = node in ledger.slots and ledger.slots[node].closes
+    has_budget = node in unavailable or (node in ledger.slots and ledger.slots[node].closes)
     if wanted.closes and not has_budget and len(unavailable) >= limits.budget:
         names = ", ".join(sorted(unavailable)[:5])
         return Hold("no_slot", f"the budget of {limits.budget} unavailable node(s) is spent on {names}", active)

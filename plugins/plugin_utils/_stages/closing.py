@@ -106,8 +106,8 @@ def _drain(task: Task, state: HostState, rules: drain.Rules) -> None:
     if left and mode == "wait":
         raise Obstacle("waiting", f"it stays closed until {some(left)} have ended", WAITING_FIX, "deferred")
     if left and mode == "evict":
-        message = f"after {poll.timeout:.0f} s it still has {some(left)}"
-        raise Obstacle("drain_timeout", message, "Run again, or raise nvidia_rollout_drain_timeout.", "deferred")
+        fix = "Run again when they have ended. For pods and processes you can raise nvidia_rollout_drain_timeout."
+        raise Obstacle("drain_timeout", f"the drain has ended, and it still has {some(left)}", fix, "deferred")
     if left:
         raise guard.busy(left)
 
@@ -148,6 +148,11 @@ def _take_over(task: Task, state: HostState, kinds: list[str]) -> None:
         cluster, nodes={node.name: node}, pods=reading.pods(api, on_node=node.name), devices={}, operators=[]
     )
     again = _plan_again(task, state, cluster, state.scope)
+    if disruption_of(again.steps_for(state.scope)) > disruption_of(state.plan.steps_for(state.scope)):
+        fix = "Run again with nvidia_rollout_max_disruption: reboot."
+        raise Obstacle(
+            "reboot_needed", "with the operator gone, the change turns out to take a reboot", fix, "deferred"
+        )
     kept = [step for step in state.plan.steps if step.action in ("adopt", "objects", "prune")]
     state.plan = replace(state.plan, steps=kept + again.steps, rollbacks={}, driver_version=again.driver_version)
 

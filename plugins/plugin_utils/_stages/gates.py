@@ -9,6 +9,7 @@ from .. import _names
 from .._cluster import closing, nodes, taints
 from .._cluster.api import Api, ClusterError
 from .._cluster.model import Cluster, Node
+from .._planning.model import Obstacle
 from . import state as store
 from .place import CLUSTER
 from .state import HostState
@@ -37,8 +38,18 @@ def could_not_be_checked(state: HostState) -> bool:
     return reason in ("gpus_missing", "wait_timed_out", "check_failed")
 
 
+def is_anothers(state: HostState, node: Node) -> bool:
+    """Only the run that holds its slot may touch a closed Node."""
+    return bool(node.closure) and not state.slot
+
+
+def closed_by_another_run() -> Obstacle:
+    message = "it is in the middle of a change, so it is left alone"
+    return Obstacle("node_closed", message, "Let that run end, or run it again to finish the change.", "deferred")
+
+
 def quarantine(state: HostState, node: Node) -> nodes.Change:
-    left_alone = node.closure and state.scope.playbook != "site"
+    left_alone = is_anothers(state, node)
     return nodes.Change(add_taints=[] if left_alone else [_names.QUARANTINE_TAINT])
 
 
@@ -72,13 +83,13 @@ def host_works(state: HostState) -> bool:
     return has_driver and not _checks.summarize_failures(results)
 
 
-def may_open(state: HostState, *, had_pods: bool = False) -> bool:
-    if not state.driver_version and (state.settings.removes_driver or (state.halt and not had_pods)):
+def may_open(state: HostState) -> bool:
+    if not state.driver_version and (state.settings.removes_driver or (state.halt and not state.had_driver)):
         return True  # it has no GPU to offer, and is fit for other work
     unproven = {name for name in state.plan.checks if name not in state.proven}
     if state.halt and not state.found_half_changed:
-        # This run closed it and turned back, so it is as fit as it was: only a failure speaks against it.
-        unproven &= _failed(state)
+        # This run closed it and turned back. If it changed nothing, only a failure speaks against it.
+        unproven = unproven - {"next_boot"} if state.entered else unproven & _failed(state)
     return not unproven and host_works(state)
 
 
@@ -88,13 +99,13 @@ def _failed(state: HostState) -> set[str]:
 
 def opening(state: HostState, node: Node) -> nodes.Change:
     scope, plan = state.scope, state.plan
-    if node.closure and scope.playbook != "site":
+    if is_anothers(state, node):
         return nodes.Change()
     if scope.uninstalls and not state.halt:
         return _last_traces(state, node)
     if _failed(state) and state.settings["nvidia_validation_quarantine"]:
         return quarantine(state, node)
-    if not may_open(state, had_pods=bool(closing.labels_to_restore(node))):
+    if not may_open(state):
         return nodes.Change()
     change = closing.reopening(node)
     whole = _names.VALIDATION in scope.selected and plan.steps == plan.steps_for(scope) and not plan.set_aside

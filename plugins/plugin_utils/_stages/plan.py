@@ -6,7 +6,7 @@ from .._cluster import manifests
 from .._cluster.api import ClusterError
 from .._cluster.model import Cluster, Node
 from .._planning import host as planning
-from .._planning.model import Obstacle, Step
+from .._planning.model import Step
 from . import gates, objects, report, slots
 from . import state as store
 from .place import CLUSTER, INVENTORY
@@ -37,11 +37,7 @@ def run(task: Task) -> Result:
     report.write_files(task, finished=False)
 
     going = [state for state in states if not state.halt]
-    with_steps = [
-        state
-        for state in going
-        if state.closed or state.found_slot or any(map(is_host_step, state.plan.steps_for(scope)))
-    ]
+    with_steps = [state for state in going if state.found_slot or any(map(is_host_step, state.plan.steps_for(scope)))]
     if task.diff and not scope.acts:
         for state in going:
             diffs = [step.details["diff"] for step in state.plan.steps_for(scope) if "diff" in step.details]
@@ -83,10 +79,12 @@ def _plan_host(state: HostState, cluster: Cluster) -> None:
     state.stack = state.survey["proof"]["stack"]
     state.proven = state.survey["proof"]["checks"] | (node_proof(state, node)["checks"] if node else {})
     state.closed = state.found_closed = bool(node and node.closure)
+    state.found_proof = node.annotations.get(_names.PROOF_ANNOTATION) if node else None
+    had_pods = bool(node and any(map(node.has, _names.CLUSTER_ROLES)))
+    state.had_driver = bool(state.survey["driver"]["loaded_version"]) or had_pods or state.found_half_changed
     aborts = state.settings["nvidia_rollout_abort"] and state.found_slot
     if state.halt and state.found_slot and not state.found_half_changed and (aborts or state.halt.reason == "busy"):
         # It was closed and never changed. It goes ahead only to be opened again.
         state.halt, state.turns_back = None, state.halt
-    if (state.closed or state.found_slot) and state.scope.playbook == "validate":
-        message = "it is in the middle of a change, so it is left alone"
-        state.halt = Obstacle("node_closed", message, "Let that run end, or run site to finish it.", "deferred")
+    if slots.is_for_another_run(state):
+        state.halt = gates.closed_by_another_run()

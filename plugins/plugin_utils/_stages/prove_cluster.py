@@ -94,9 +94,14 @@ def _quarantine_unchecked(states: list[HostState]) -> bool:
 def prove(task: Task, api: Api, members: list[HostState]) -> bool:
     """Returns whether it has changed a Node."""
     settings, known = members[0].settings, Nodes(api, members)
+    by_node = {}
     for state in members:
+        if state.node in known.live and gates.is_anothers(state, known.live[state.node]):
+            state.halt = state.halt or gates.closed_by_another_run()
+            continue
         known.update(state, _labels)
-    by_node = {state.node: state for state in members if state.node in known.live}
+        if state.node in known.live:
+            by_node[state.node] = state
 
     def conclude(target: Target) -> None:
         state = by_node[target.node.name]
@@ -116,7 +121,7 @@ def prove(task: Task, api: Api, members: list[HostState]) -> bool:
 
 def _labels(state: HostState, node: Node) -> nodes.Change:
     settings = state.settings
-    if state.scope.playbook != "site":
+    if state.scope.playbook != "site" or gates.is_anothers(state, node):
         return nodes.Change()
     steps = [] if state.halt else state.plan.steps_for(state.scope)
     descriptive: dict[str, str | None] = next((step.arguments for step in steps if step.action == "describe"), {})

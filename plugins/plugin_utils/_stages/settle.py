@@ -100,7 +100,7 @@ def _conclude(task: Task, state: HostState) -> None:
         with contextlib.suppress(ClusterError):
             if state.node:
                 api = connect(state.settings)
-                nodes.update(api, nodes.get(api, state.node), partial(closing.noting, why))
+                nodes.update(api, nodes.get(api, state.node), partial(closing.noting, {"reason": why[:1000]}))
     elif state.halt:
         slots.announce(task, state, "Reopened", f"open again: {why}", warning=state.halt.status == "failed")
     else:

@@ -3,11 +3,12 @@
 import contextlib
 import time
 from collections.abc import Collection
+from dataclasses import replace
 from functools import partial
 
 from ...module_utils import _checks
 from .. import _names
-from .._cluster import events, reading
+from .._cluster import closing, events, nodes, reading
 from .._cluster.api import ClusterError
 from .._cluster.model import Cluster
 from .._cluster.waiting import Poll
@@ -25,7 +26,8 @@ FLEETS = "fleets"
 # Each turn is one more nested include. A turn grows longer, so that these last for any deadline.
 MAX_TURNS, FIRST_TURN_SECONDS, LONGEST_TURN_SECONDS = 100, 10, 600
 FIXES = {
-    "no_slot": "Bring those nodes back, or raise nvidia_rollout_max_unavailable, and run again.",
+    "no_slot": "Run again when they are back, or raise nvidia_rollout_max_unavailable. "
+    "To go on without a canary that is lost, set nvidia_rollout_retry: true.",
     "rollout_stopped": "Change the target, or run again with nvidia_rollout_retry: true.",
 }
 
@@ -53,15 +55,36 @@ def find(states: list[HostState], cluster: Cluster, inventory_hosts: Collection[
     for group in groups(states):
         ledger = ledger_of(group[0]).read()
         for state in group:
+            node = cluster.nodes.get(state.node)
             state.found_slot = ledger.slots.get(state.member)
+            if node and node.closure and not state.found_slot:  # the Lease was deleted, or the closure is older
+                state.found_slot = Slot(state.name, "", "", DRAINING if node.closure.get("untouched") else CHANGING)
+
+
+def is_for_another_run(state: HostState) -> bool:
+    """Whether the slot that it holds is for a change that this run could neither finish nor undo."""
+    slot, scope, plan = state.found_slot, state.scope, state.plan
+    if not slot or scope.playbook == "validate":
+        return bool(slot)
+    if state.settings["nvidia_rollout_abort"] and slot.phase != CHANGING:
+        return False
+    of_maintain = slot.target.startswith(maintenance.TARGET_PREFIX)
+    if scope.maintains:
+        return not of_maintain
+    if slot.phase == CHANGING:
+        return not (
+            plan.needs_slot or _names.DRIVER in {*scope.selected} & {*scope.roles} or slot.target == plan.target
+        )
+    return of_maintain or not (plan.needs_slot or _is_whole(state))
 
 
 def limits(state: HostState) -> budget.Limits:
-    chosen = (
+    share, strategy, batch, failures = (
         state.settings[f"nvidia_rollout_{name}"]
         for name in ("max_unavailable", "strategy", "initial_batch", "max_failures")
     )
-    return budget.Limits(store.read(FLEETS)[bool(state.node)], *chosen)
+    in_cluster = bool(state.node)
+    return budget.Limits(store.read(FLEETS)[in_cluster], share, strategy, batch, failures, is_whole=in_cluster)
 
 
 def prepare(task: Task, states: list[HostState]) -> None:
@@ -69,7 +92,7 @@ def prepare(task: Task, states: list[HostState]) -> None:
     for group in groups(states):
         scope, shared, rules = group[0].scope, ledger_of(group[0]), limits(group[0])
         ledger = shared.read()
-        if any(progress.failed for progress in ledger.targets.values()):
+        if ledger.slots or any(progress.failed for progress in ledger.targets.values()):
             forget = partial(_forget, group)
             forget(ledger)
             if scope.acts:
@@ -89,17 +112,19 @@ def prepare(task: Task, states: list[HostState]) -> None:
 def turn(state: HostState) -> str:
     if state.plan.workloads and state.settings["nvidia_rollout_busy_nodes"] == "wait":
         return "busy"
-    return "resumed" if state.found_slot or state.found_closed else "ready"
+    return "resumed" if state.found_slot else "ready"
 
 
 def take(task: Task) -> Result:
     state = task.state()
     again = False
-    if state.scope.acts and (state.plan.needs_slot or state.found_slot or state.found_closed):
+    if state.scope.acts and (state.plan.needs_slot or state.found_slot):
         try:
             again = _wait_for_slot(task, state)
         except ClusterError as error:
             state.halt = failure("cluster_failed", error)
+        except Obstacle as obstacle:
+            state.halt = obstacle
         state.save()
     drains = state.slot and closes(state) and not state.halt and not again
     return {
@@ -115,12 +140,19 @@ def closes(state: HostState) -> bool:
 
 
 def begin_change(state: HostState) -> None:
-    def enter(ledger: Ledger) -> None:
-        assert state.slot
-        state.slot.phase = CHANGING
-        ledger.slots[state.member] = state.slot
+    def enter(ledger: Ledger) -> bool:
+        if is_ours := _is_ours(state, ledger):
+            ledger.slots[state.member].phase = CHANGING
+        return is_ours
 
-    ledger_of(state).update(enter)
+    assert state.slot
+    if not ledger_of(state).update(enter):
+        state.slot = None
+        raise _taken("another run has taken its slot")
+    state.slot.phase = CHANGING
+    if state.node and state.slot.closes:
+        api = connect(state.settings)
+        nodes.update(api, nodes.get(api, state.node), partial(closing.noting, {"untouched": False}))
 
 
 def release(task: Task) -> Result:
@@ -131,12 +163,15 @@ def release(task: Task) -> Result:
     outcome = "" if state.slot.phase != CHANGING else "failed" if failed else "" if state.halt else "proven"
     # After a failure of the user's resume tasks it is still closed, as far as their scheduler goes.
     is_open = not state.closed and not (state.halt and state.halt.reason == "hook_failed" and state.resumes)
+
+    def leave(ledger: Ledger) -> None:
+        if _is_ours(state, ledger):
+            budget.leave(ledger, state.member, time.time(), is_open=is_open, outcome=outcome)
+
     try:
         if outcome == "proven" and state.plan.has(state.scope, "maintain"):
             task.run_module("_write_files", {"files": [maintenance.record(state.scope.maintains, time.time())]})
-        ledger_of(state).update(
-            partial(budget.leave, node=state.member, now=time.time(), is_open=is_open, outcome=outcome)
-        )
+        ledger_of(state).update(leave)
     except ClusterError as error:
         state.halt = state.halt or failure("cluster_failed", error)
     except Obstacle as obstacle:
@@ -162,7 +197,7 @@ def announce(task: Task, state: HostState, reason: str, message: str, *, warning
 def _wait_for_slot(task: Task, state: HostState) -> bool:
     """Returns whether to ask again."""
     aborts, shared, run = state.settings["nvidia_rollout_abort"], ledger_of(state), liveness.this_run()
-    if aborts and not (state.found_slot or state.found_closed):
+    if aborts and not state.found_slot:
         state.halt = _aborted()
         return False
     state.waiting_since, state.turns = state.waiting_since or time.time(), state.turns + 1
@@ -199,8 +234,8 @@ def _attempt(task: Task, state: HostState, run: str, ledger: Ledger) -> tuple[bu
     only_finishes = not state.plan.needs_slot or state.settings["nvidia_rollout_abort"] or state.turns_back
     phase = CHANGING if only_finishes else WAITING if turn(state) == "busy" and not state.slot else DRAINING
     wanted = Slot(state.name, run, state.plan.target, phase, closes(state) or state.found_closed)
-    if state.found_closed and state.member not in ledger.slots:
-        ledger.slots[state.member] = Slot(state.name, "", state.plan.target, CHANGING)
+    if state.found_slot and state.found_closed:
+        ledger.slots.setdefault(state.member, replace(state.found_slot, run=""))
     hold = budget.take(
         ledger,
         state.member,
@@ -210,8 +245,27 @@ def _attempt(task: Task, state: HostState, run: str, ledger: Ledger) -> tuple[bu
         lambda slot: liveness.is_alive(slot.run, ledger),
     )
     if not hold:
+        _require_a_fresh_plan(state)
         ledger.heartbeats[run] = round(time.time())
     return hold, ledger
+
+
+def _require_a_fresh_plan(state: HostState) -> None:
+    if state.node and not state.slot:
+        node = nodes.get(connect(state.settings), state.node)
+        if (bool(node.closure), node.annotations.get(_names.PROOF_ANNOTATION)) != (
+            state.found_closed,
+            state.found_proof,
+        ):
+            raise _taken("another run has changed it since this one made its plan")
+
+
+def _is_ours(state: HostState, ledger: Ledger) -> bool:
+    return state.member in ledger.slots and ledger.slots[state.member].run == liveness.this_run()
+
+
+def _is_whole(state: HostState) -> bool:
+    return state.scope.selected == state.scope.roles == _names.ROLES
 
 
 def _down(state: HostState) -> Collection[str]:
@@ -230,13 +284,19 @@ def _abandon(hosts: Collection[str], ledger: Ledger) -> None:
 def _forget(group: list[HostState], ledger: Ledger) -> None:
     retried = {state.plan.target for state in group if state.settings["nvidia_rollout_retry"]}
     # A node that now has another target no longer speaks against its earlier one. Only a whole run knows that.
-    whole = [state for state in group if state.scope.selected == state.scope.roles == _names.ROLES]
-    targets = {state.member: state.plan.target for state in whole}
+    targets = {state.member: state.plan.target for state in group if _is_whole(state)}
     budget.forget_failures(ledger, lambda node, target: target in retried or targets.get(node, target) != target)
+    for slot in ledger.slots.values():
+        if slot.target in retried and not liveness.is_alive(slot.run, ledger):
+            slot.run = ""  # a canary that was lost with its run
 
 
 def _deferral(hold: budget.Hold) -> Obstacle:
     return Obstacle(hold.reason, hold.message, FIXES[hold.reason], "deferred")
+
+
+def _taken(message: str) -> Obstacle:
+    return Obstacle("no_slot", message, "Run again when that run has ended.", "deferred")
 
 
 def _aborted() -> Obstacle:

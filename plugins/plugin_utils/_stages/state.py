@@ -40,6 +40,9 @@ class HostState:
     found_closed: bool = False
     gated: bool = False
     quarantined: bool = False
+    # The Node's proof when the plan was made, and whether it had GPUs to offer before any change.
+    found_proof: str | None = None
+    had_driver: bool = False
     # By role and DaemonSet, the digests of the pod templates that the settings give.
     templates: dict[str, dict[str, str]] = field(default_factory=dict)
     plan: Plan = field(default_factory=Plan)
@@ -86,7 +89,7 @@ class HostState:
 
     @property
     def found_half_changed(self) -> bool:
-        return self.found_slot.phase == CHANGING if self.found_slot else self.found_closed
+        return bool(self.found_slot and self.found_slot.phase == CHANGING)
 
     def save(self) -> None:
         write(_host_key(self.name), self)
