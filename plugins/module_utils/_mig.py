@@ -23,6 +23,8 @@ class GpuState(TypedDict):
     # The mode that a reset or a reboot will bring.
     pending: bool
     instances: Counts
+    # The same, but one that is divided into compute instances, such as 1c.3g.40gb, counts once and whole.
+    gpu_instances: Counts
     uuids: list[str]
     # Empty if they are not known.
     profiles: dict[str, Profile]
@@ -46,11 +48,17 @@ def read(driver_root: str, timeout: int) -> list[GpuState]:
             "enabled": gpu.in_mig_mode,
             "pending": gpu.text("mig_mode/pending_mig") == "Enabled",
             "instances": dict(Counter(instance.profile for instance in gpu.instances)),
+            "gpu_instances": gpu_instances(gpu.instances),
             "uuids": [instance.uuid for instance in gpu.instances],
             "profiles": listed.get(gpu.number) or _mig_layouts.KNOWN_PROFILES.get(device["device_id"], {}),
         }
         for gpu, device in zip(gpus, on_bus)
     ]
+
+
+def gpu_instances(instances: Sequence[_smi.Instance]) -> Counts:
+    profiles = {each.gpu_instance_id or each.uuid: re.sub(r"^\d+c\.", "", each.profile) for each in instances}
+    return dict(Counter(profiles.values()))
 
 
 def parse_profiles(table: str, placements: str) -> dict[int, dict[str, Profile]]:
@@ -101,10 +109,12 @@ def change(wanted: dict[int, Counts], before: list[GpuState], driver_root: str) 
     except ModeStaysPending:
         raise
     except (HostError, LayoutError) as error:
-        _apply(
-            {number: before[number]["instances"] for number in wanted}, read(driver_root, CHANGE_TIMEOUT), driver_root
-        )
-        raise HostError(f"{error}; the earlier layout is back") from None
+        now = read(driver_root, CHANGE_TIMEOUT)
+        earlier = {n: before[n]["gpu_instances"] for n in wanted if not matches(now[n], before[n]["instances"])}
+        _apply(earlier, now, driver_root)
+        was_divided = any(counts != before[number]["instances"] for number, counts in earlier.items())
+        caveat = ", but with one compute instance in each GPU instance" * was_divided
+        raise HostError(f"{error}; the earlier layout is back{caveat}") from None
 
 
 def _apply(wanted: dict[int, Counts], gpus: list[GpuState], root: str) -> None:

@@ -2,7 +2,8 @@ import itertools
 
 import pytest
 
-from ansible_collections.gpufleet.stack.plugins.module_utils import _mig, _mig_layouts
+from ansible_collections.gpufleet.stack.plugins.module_utils import _mig, _mig_layouts, _smi
+from ansible_collections.gpufleet.stack.plugins.module_utils._process import HostError
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._settings.settings import resolve
 from lab.node import mig as stand_in
 from lab.node.machine import Instance
@@ -17,6 +18,7 @@ def gpu(number=0, pending=None, **instances):
     counts = {name[1:].replace("_", "."): count for name, count in instances.items()}
     return state | {
         "instances": counts,
+        "gpu_instances": counts,
         "enabled": bool(counts),
         "pending": bool(counts) if pending is None else pending,
     }
@@ -102,3 +104,31 @@ def test_a_pending_mode_is_a_reboot():
         converged() | {"mig": [gpu(pending=True)]}, labelled_cluster(), nvidia_mig_layout={"7g.80gb": 1}, **ON
     )
     assert result.obstacles[0].fix == "Set nvidia_rollout_max_disruption: reboot."
+
+
+def test_absent_takes_back_a_mode_that_stayed_pending():
+    facts = converged(survey(gpus=[H100] * 2)) | {"mig": [gpu(0), gpu(1, pending=True)]}
+    first, *_, last = mig_steps(facts, nvidia_mig_layout=[{"gpus": 0, "profiles": {"7g.80gb": 1}}])
+    (claim,) = first.arguments["files_first"]
+    assert last.arguments == {"path": claim["path"], "content": None}
+    facts["files"][claim["path"]] = claim["content"]
+    facts["mig"][0]["pending"] = True
+    steps = mig_steps(facts, nvidia_mig_state="absent")
+    assert [step.summary for step in steps] == ["give GPU 0 no MIG", f"delete {claim['path']}"]
+
+
+def test_a_failed_change_brings_divided_instances_back_whole(monkeypatch):
+    parts = [_smi.Instance(number, "1c.3g.40gb", f"MIG-{number}", gi, False) for number, gi in enumerate("1112")]
+    divided = {"instances": {"1c.3g.40gb": 4}, "gpu_instances": _mig.gpu_instances(parts), "enabled": True}
+    before, applied = [gpu(number, pending=True) | divided for number in range(2)], []
+
+    def apply(wanted, *_):
+        applied.append(wanted)
+        if len(applied) == 1:
+            raise HostError("no room")
+
+    monkeypatch.setattr(_mig, "_apply", apply)
+    monkeypatch.setattr(_mig, "read", lambda *_: [gpu(0), before[1]])
+    with pytest.raises(HostError, match="one compute instance in each"):
+        _mig.change({0: {"7g.80gb": 1}, 1: {"7g.80gb": 1}}, before, "/")
+    assert applied[1] == {0: {"3g.40gb": 2}}

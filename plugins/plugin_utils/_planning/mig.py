@@ -1,16 +1,20 @@
 """Plans MIG: the layout now, and the unit that brings it back at each boot."""
 
+import json
 import re
 from collections.abc import Iterable
 
 from ...module_utils import _mig, _mig_layouts
 from ...module_utils._driver import CDI_REFRESH, MIG_AT_BOOT, MONITORS
+from ...module_utils._files import STATE_DIRECTORY
 from ...module_utils._mig_layouts import Counts, LayoutError
 from .._names import MIG
 from . import changes, driver_setup, hardware
 from .model import Disruption, Host, Obstacle, Plan, Step
 
 UNIT_PATH = changes.unit_path(MIG_AT_BOOT)
+# The GPUs whose mode we are turning on, until the unit names them. A mode that stays pending ends the run before that.
+CLAIM_PATH = f"{STATE_DIRECTORY}/nvidia_mig_pending.json"
 # All that finds GPUs only when it starts.
 CONSUMERS = (
     *(CDI_REFRESH, *MONITORS, "kubelet.service", "k3s.service", "k3s-agent.service", "rke2-server.service"),
@@ -35,7 +39,7 @@ TimeoutStartSec=900
 def plan(host: Host, result: Plan) -> None:
     gpus = _gpus(host)
     # A GPU that no entry names is left alone, unless it was we who split it.
-    ours = set(re.findall(r"-i (\S+) -mig 1", host.survey["files"].get(UNIT_PATH, "")))
+    ours = set(re.findall(r"-i (\S+) -mig 1", host.survey["files"].get(UNIT_PATH, ""))) | _claimed(host)
     layout: dict[int, Counts] = {number: {} for number, gpu in enumerate(gpus) if gpu["address"] in ours}
     try:
         layout |= _wanted(host, len(gpus))
@@ -53,21 +57,24 @@ def plan(host: Host, result: Plan) -> None:
         at_boot = changes.disabled_services(host, MIG, [MIG_AT_BOOT]) + changes.files(
             host, MIG, {UNIT_PATH: None}, "cleanup"
         )
+    at_boot += changes.files(host, MIG, {CLAIM_PATH: None}, "cleanup")
     differing = {number: counts for number, counts in layout.items() if not _mig.matches(gpus[number], counts)}
     result.steps += _change(host, gpus, differing, at_boot) if differing and result.driver_version else at_boot
     if differing and isinstance(host.survey["mig"], list):
         result.rollbacks[MIG] = _undo(host, gpus, differing)
 
 
+def _claimed(host: Host) -> set[str]:
+    return set(re.findall(r'"([\da-f]+:[\da-f:.]+)"', host.survey["files"].get(CLAIM_PATH, "")))
+
+
 def _undo(host: Host, gpus: list[_mig.GpuState], numbers: Iterable[int]) -> list[Step]:
-    earlier = {number: gpus[number]["instances"] for number in numbers}
-    unit = Step(
-        MIG,
-        "file",
-        f"restore {UNIT_PATH}",
-        arguments={"path": UNIT_PATH, "content": host.survey["files"].get(UNIT_PATH)},
-    )
-    return [Step(MIG, "mig", "restore the layout", arguments=_arguments(host, earlier)), unit]
+    earlier = {number: gpus[number]["gpu_instances"] for number in numbers}
+    files = [
+        Step(MIG, "file", f"restore {path}", arguments={"path": path, "content": host.survey["files"].get(path)})
+        for path in (UNIT_PATH, CLAIM_PATH)
+    ]
+    return [Step(MIG, "mig", "restore the layout", arguments=_arguments(host, earlier)), *files]
 
 
 def _wanted(host: Host, gpu_count: int) -> dict[int, Counts]:
@@ -91,6 +98,7 @@ def _gpus(host: Host) -> list[_mig.GpuState]:
             "enabled": False,
             "pending": False,
             "instances": {},
+            "gpu_instances": {},
             "uuids": [],
             "profiles": _mig_layouts.KNOWN_PROFILES.get(gpu["device_id"], {}),
         }
@@ -110,6 +118,12 @@ def _change(host: Host, gpus: list[_mig.GpuState], layout: dict[int, Counts], at
             MIG, "the MIG mode is pending", check_module=any(host.survey["driver"]["modules"].values())
         )
         return [*at_boot, reboot, Step(MIG, "mig_after_reboot", summary, cost, arguments)]
+    if new := {gpus[number]["address"] for number, counts in layout.items() if counts and not gpus[number]["enabled"]}:
+        claim = json.dumps({"format": 1, "gpus": sorted(new | _claimed(host))}) + "\n"
+        arguments["files_first"] = [{"path": CLAIM_PATH, "content": claim}]
+        if CLAIM_PATH not in host.survey["files"]:
+            gone = {"path": CLAIM_PATH, "content": None}
+            at_boot = [*at_boot, Step(MIG, "cleanup", f"delete {CLAIM_PATH}", arguments=gone)]
     # The unit comes second: until then it says which GPUs we have split, and holds a layout that is known to work.
     return [Step(MIG, "mig", summary, cost, arguments), *at_boot]
 
@@ -117,6 +131,7 @@ def _change(host: Host, gpus: list[_mig.GpuState], layout: dict[int, Counts], at
 def _arguments(host: Host, layout: dict[int, Counts]) -> dict[str, object]:
     return {
         "layout": [{"gpus": [number], "profiles": counts} for number, counts in layout.items()],
+        "files_first": [],
         "services": driver_setup.own_units(host),
         "driver_root": host.settings["nvidia_driver_root"],
     }
