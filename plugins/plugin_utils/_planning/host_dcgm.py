@@ -12,6 +12,7 @@ from .model import Disruption, Host, Obstacle, Plan
 OLD_ENGINE = "datacenter-gpu-manager"  # 3.x
 CORE = "datacenter-gpu-manager-4-core"
 FOR_CUDA = "datacenter-gpu-manager-4-cuda"
+ADD_ONS = ("datacenter-gpu-manager-4-proprietary", "datacenter-gpu-manager-4-multinode")
 EXPORTER_PACKAGE = "datacenter-gpu-manager-exporter"
 FAMILIES = {DCGM: [OLD_ENGINE, "datacenter-gpu-manager-4-*"], EXPORTER: [EXPORTER_PACKAGE]}
 UNITS = dict(zip((DCGM, EXPORTER), MONITORS, strict=True))
@@ -36,6 +37,8 @@ def wish(host: Host, role: str) -> packages.Wish:
     current = records.current(host, role, found, family, {})
     manager, repository = packages.manager(host), driver_packages.repository(host, role)
     members = [CORE, f"{FOR_CUDA}{_cuda_major(host)}"] if role == DCGM else [EXPORTER_PACKAGE]
+    # They depend on the core's exact version, so an upgrade that does not name them removes them.
+    members += sorted(name for name in installed if role == DCGM and name.startswith(ADD_ONS))
     request = packages.request(
         family + [OLD_ENGINE] * (role == EXPORTER and _replaces_old_engine(host)),
         repository=repository,
