@@ -10,6 +10,8 @@ from . import _cri, _http
 from ._versions import numbers
 
 HANDLER = "nvidia"
+# The handlers whose options fit ours. Those of a sandbox such as Kata do not.
+PLAIN_HANDLERS = ("runc", "crun")
 
 
 class Support(NamedTuple):
@@ -48,6 +50,15 @@ class Runtime(TypedDict):
     config: str | None
     # Other files that shape its configuration, in the order in which it reads them.
     related_files: dict[str, str]
+    # Of all those files, the ones that are newer than its process, and by path the first line that is not UTF-8.
+    newer_files: list[str]
+    not_utf8: dict[str, int]
+    # Of the programs that they name by a full path, those that do not exist.
+    missing_programs: list[str]
+    # Whether nvidia-container-runtime finds a runc or crun to hand a container to.
+    has_low_level_runtime: bool
+    # Such a one is surveyed only so that our settings can be taken out of its files.
+    stopped: bool
     handler_is_a_flag: bool
     restart_keeps_containers: bool
     # How many a restart would stop, where that is known.
@@ -91,12 +102,13 @@ def lacks(runtime: Runtime, as_default: bool = False) -> list[str]:
     if runtime["name"] in ("podman", "other"):
         return []
     has_handler, cgroups = HANDLER in state["handlers"], state["systemd_cgroup"]
+    plain = [name for name in PLAIN_HANDLERS if name in state["handlers"]]
+    models = [state["default"]] if state["default"] in plain else plain
     faults = {
         "has CDI off": can_turn_cdi_on(runtime) and not state["cdi"],
         f"has no `{HANDLER}` runtime": not has_handler,
-        f"has another SystemdCgroup for `{HANDLER}` than for runc": has_handler
-        and "runc" in state["handlers"]
-        and ("runc" in cgroups) != (HANDLER in cgroups),
+        f"has another SystemdCgroup for `{HANDLER}` than for {' and '.join(models)}": has_handler
+        and {name in cgroups for name in models} == {HANDLER not in cgroups},
         f"does not have `{HANDLER}` as its default runtime": as_default and state["default"] != HANDLER,
     }
     return [fault for fault, present in faults.items() if present]

@@ -28,6 +28,8 @@ RELOAD_SECONDS = 10
 
 def validate(runtime: Runtime, files: Files) -> None:
     for path, content in files.items():
+        if runtime["stopped"] or path.startswith(f"{_files.STATE_DIRECTORY}/"):
+            continue  # its program may be gone, and our own record is not for it to read
         # Beside the real file, because imports may be relative; but out of a directory whose every file is read.
         directory = os.path.dirname(path)
         beside = directory if runtime["name"] == "containerd" and os.path.isdir(directory) else None
@@ -42,8 +44,7 @@ def validate(runtime: Runtime, files: Files) -> None:
 
 def install(runtime: Runtime, files: Files, activate: str, expected: Expectation, timeout: int) -> None:
     """`activate` is restart, reload or none."""
-    if activate == "restart" and runtime["containers_at_risk"]:
-        count = runtime["containers_at_risk"]
+    if activate == "restart" and (count := _containers_at_risk(runtime, files)):
         raise HostError(f"restarting {runtime['name']} would stop {count} container(s), so nothing was changed")
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # a lost connection must not end this halfway
     earlier = {path: _files.read(path) if os.path.exists(path) else None for path in files}
@@ -57,8 +58,22 @@ def install(runtime: Runtime, files: Files, activate: str, expected: Expectation
             run(["systemctl", "reset-failed", runtime["unit"]])
             _activate(runtime, activate, lambda _: [], timeout)
         except HostError as second:
-            raise HostError(f"{runtime['name']}: {error}. {paths} was restored, but {second}") from None
+            unloaded = ", ".join(runtime["newer_files"])
+            hint = f". Look at {unloaded}, which had changed since it last started" if unloaded else ""
+            raise HostError(f"{runtime['name']}: {error}. {paths} was restored, but {second}{hint}") from None
         raise HostError(f"{runtime['name']}: {error}. {paths} was restored, and it runs as before") from None
+
+
+def _containers_at_risk(runtime: Runtime, files: Files) -> int:
+    """On the files as they are, to which a failure returns, or on the new ones."""
+    path = runtime["config_path"]
+    if runtime["containers_at_risk"] or runtime["name"] != "docker" or path not in files:
+        return runtime["containers_at_risk"]
+    return _runtimes.docker_containers_at_risk(runtime["socket"], _command_line(runtime), files[path])
+
+
+def _command_line(runtime: Runtime) -> list[str]:
+    return _runtimes.command_line(_systemd.units([runtime["unit"]])[runtime["unit"]]["pid"])
 
 
 def _write(files: Files) -> None:
@@ -78,8 +93,7 @@ def _validation_command(runtime: Runtime, draft: str) -> list[str]:
         return [program, "--config", draft, "config"]
     if runtime["name"] == "docker" and _runtime_state.is_at_least(runtime, "23.0"):
         # With its own flags: it refuses a setting that is both a flag and in the file.
-        pid = _systemd.units([runtime["unit"]])[runtime["unit"]]["pid"]
-        return [*_runtimes.command_line(pid), "--validate", "--config-file", draft]
+        return [*_command_line(runtime), "--validate", "--config-file", draft]
     return []
 
 

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import glob
+import json
 import os
 import re
+import shutil
+import time
+from typing import Any
 
 from . import _cri, _runtime_state, _systemd
 from ._files import read
-from ._process import run
+from ._process import SEARCH_PATH, run
 from ._runtime_state import HANDLER, Runtime
 
 UNITS = {
@@ -26,10 +30,16 @@ KUBELET = "kubelet.service"
 DISTRIBUTIONS = ("k3s", "rke2", "microk8s")
 CONTAINERD_SOCKET = "/run/containerd/containerd.sock"
 MICROK8S = "/var/snap/microk8s"
+TOOLKIT_CONFIG = "/etc/nvidia-container-runtime/config.toml"
+# What `read` makes of a byte that is not UTF-8. Ansible refuses a result that holds one.
+RAW_BYTE = re.compile("[\udc80-\udcff]")
+PROGRAM = re.compile(r"""\b(?:BinaryName|runtime_path|path)"?\s*[=:]\s*["'](/[^"'\n]+)""")
 
 
 def find(with_config: bool = False) -> list[Runtime]:
-    units = {name: unit for name, unit in _systemd.units([*UNITS, KUBELET]).items() if unit["pid"]}
+    """With their configuration, the list ends with the runtimes that are stopped."""
+    installed = _systemd.units([*UNITS, KUBELET])
+    units = {name: unit for name, unit in installed.items() if unit["pid"]}
     found = [_describe(UNITS[name], name, units[name]) for name in units if name != KUBELET]
     # Started with another runtime's socket, k3s runs no containerd.
     found = [runtime for runtime in found if runtime["loaded"] or runtime["name"] not in ("k3s", "rke2")]
@@ -45,6 +55,9 @@ def find(with_config: bool = False) -> list[Runtime]:
         _relate_containerd(runtime, units[runtime["unit"]], found)
     for runtime in () if with_config else found:
         runtime["config"], runtime["related_files"] = None, {}
+    for unit_name in installed if with_config else ():
+        if unit_name in UNITS and all(runtime["name"] != UNITS[unit_name] for runtime in found):
+            found.append(_describe_stopped(UNITS[unit_name], unit_name))
     return found
 
 
@@ -52,34 +65,99 @@ def command_line(pid: int) -> list[str]:
     return read(f"/proc/{pid}/cmdline").rstrip("\0").split("\0")
 
 
+def docker_containers_at_risk(socket: str, argv: list[str], config: str | None) -> int:
+    """Of a restart on `config`. The daemon that stops and the one that starts must both have live-restore on."""
+    info = _runtime_state.docker_info(socket)
+    if not info:
+        return 1  # it does not say, so at least one is assumed
+    stays_on = {"--live-restore", "--live-restore=true"} & set(argv) or _json_object(config).get("live-restore") is True
+    return 0 if info.get("LiveRestoreEnabled") and stays_on else int(info.get("ContainersRunning", 0))
+
+
 def _describe(name: str, unit_name: str, unit: _systemd.Unit | None, socket: str = "") -> Runtime:
     argv = command_line(unit["pid"]) if unit else [name]
-    own_socket, config_path, related = _places(name, argv)
-    socket = socket or own_socket
+    runtime = _from_files(name, unit_name, argv)
+    socket = runtime["socket"] = socket or runtime["socket"]
     embedded = name in (*DISTRIBUTIONS, "other")
     version = re.search(r"\d+\.\d+\.\d+", _cri.version(socket) if embedded else run([argv[0], "--version"]).stdout)
-    runtime: Runtime = {
+    runtime["version"] = version.group() if version else ""
+    runtime["loaded"] = _runtime_state.ask(runtime)
+    if unit:
+        runtime["newer_files"] = _newer_than(unit["pid"], list(_runtime_state.files_of(runtime)))
+        runtime["restart_keeps_containers"] = name == "crio" or unit["kill_mode"] in ("process", "none")
+    if name == "docker":
+        runtime["containers_at_risk"] = docker_containers_at_risk(socket, argv, runtime["config"])
+        runtime["restart_keeps_containers"] = not runtime["containers_at_risk"]
+    return runtime
+
+
+def _describe_stopped(name: str, unit_name: str) -> Runtime:
+    command = re.search(r"argv\[\]=(.+?) ;", run(["systemctl", "show", "--property=ExecStart", unit_name]).stdout)
+    runtime = _from_files(name, unit_name, command[1].split() if command else [name])
+    runtime["stopped"], runtime["in_use"] = True, False
+    return runtime
+
+
+def _from_files(name: str, unit_name: str, argv: list[str]) -> Runtime:
+    """All that can be said of a runtime without asking it."""
+    socket, config_path, related = _places(name, argv)
+    raw = {path: read(path) for path in (config_path, *related) if os.path.isfile(path)}
+    texts = {path: RAW_BYTE.sub("\ufffd", text) for path, text in raw.items()}
+    programs = {program for text in texts.values() for program in PROGRAM.findall(text)}
+    return {
         "name": name,
-        "version": version.group() if version else "",
+        "version": "",
         "unit": unit_name,
         "program": argv[0],
         "socket": socket,
         "config_path": config_path,
-        "config": read(config_path) if os.path.exists(config_path) else None,
-        "related_files": {path: read(path) for path in related if path != config_path and os.path.isfile(path)},
+        "config": texts.get(config_path),
+        "related_files": {path: text for path, text in texts.items() if path != config_path},
+        "newer_files": [],
+        "not_utf8": {
+            path: text.count("\n", 0, byte.start()) + 1 for path, text in raw.items() if (byte := RAW_BYTE.search(text))
+        },
+        "missing_programs": sorted(program for program in programs if not os.path.exists(program)),
+        "has_low_level_runtime": _has_low_level_runtime(),
+        "stopped": False,
         "handler_is_a_flag": f"--add-runtime {HANDLER} " in " ".join(argv).replace("=", " "),
-        "restart_keeps_containers": not unit or name == "crio" or unit["kill_mode"] in ("process", "none"),
+        "restart_keeps_containers": True,
         "containers_at_risk": 0,
         "serves_kubelet": False,
         "in_use": True,
         "loaded": None,
     }
-    runtime["loaded"] = _runtime_state.ask(runtime)
-    if name == "docker":
-        info = _runtime_state.docker_info(socket)
-        runtime["containers_at_risk"] = 0 if info.get("LiveRestoreEnabled") else info.get("ContainersRunning", 0)
-        runtime["restart_keeps_containers"] = not runtime["containers_at_risk"]
-    return runtime
+
+
+def _newer_than(pid: int, paths: list[str]) -> list[str]:
+    fields = read(f"/proc/{pid}/stat").rpartition(")")[2].split()
+    if not fields:
+        return []
+    age = time.clock_gettime(time.CLOCK_BOOTTIME) - int(fields[19]) / os.sysconf("SC_CLK_TCK")
+    # A second of grace, since the start is known only to a clock tick.
+    return [path for path in paths if os.path.exists(path) and os.path.getmtime(path) > time.time() - age + 1]
+
+
+def _has_low_level_runtime() -> bool:
+    listed = re.search(r"^\s*runtimes\s*=\s*\[(.*?)\]", read(TOOLKIT_CONFIG), re.M | re.S)
+    names = re.findall(r"[\"']([^\"']+)[\"']", listed[1]) if listed else _runtime_state.PLAIN_HANDLERS
+    return any(shutil.which(name, path=SEARCH_PATH) for name in names)
+
+
+def _json_object(text: str | None) -> dict[str, Any]:
+    try:
+        parsed = json.loads((text or "").lstrip("\ufeff"))
+    except ValueError:
+        return {}
+    return parsed if isinstance(parsed, dict) else {}
+
+
+def _docker_socket(argv: list[str], config: str) -> str:
+    """Other settings name sockets too, such as a log driver's."""
+    in_file = _json_object(config).get("hosts")
+    flags = re.findall(r" (?:--host[ =]|-H[ =]?)(\S+)", " ".join(argv))
+    hosts = map(str, flags + (in_file if isinstance(in_file, list) else []))
+    return next((host.removeprefix("unix://") for host in hosts if host.startswith("unix:///")), "/run/docker.sock")
 
 
 def _places(name: str, argv: list[str]) -> tuple[str, str, list[str]]:
@@ -96,8 +174,7 @@ def _places(name: str, argv: list[str]) -> tuple[str, str, list[str]]:
         return _option(argv, "--listen") or "/run/crio/crio.sock", f"{directory}/99-gpufleet-nvidia.conf", related
     if name == "docker":
         path = _option(argv, "--config-file") or "/etc/docker/daemon.json"
-        listens = re.search(r'unix://([^\s"]+)', f"{_option(argv, '--host', '-H')} {read(path)}")
-        return listens[1] if listens else "/run/docker.sock", path, []
+        return _docker_socket(argv, read(path)), path, []
     if name in ("k3s", "rke2"):
         templates = sorted(glob.glob(f"/var/lib/rancher/{name}/agent/etc/containerd/*.tmpl"))
         return "/run/k3s/containerd/containerd.sock", f"/etc/rancher/{name}/config.yaml.d/99-gpufleet.yaml", templates

@@ -24,7 +24,7 @@ attributes:
     details: The file may hold registry passwords.
 options:
   name:
-    description: The runtime. It must be running.
+    description: The runtime. It must be running, unless O(activate=none).
     type: str
     choices: [containerd, crio, docker, k3s, rke2, microk8s]
     required: true
@@ -97,8 +97,8 @@ from ..module_utils._process import HostError
 
 def converge(module: AnsibleModule) -> None:
     params = module.params
-    runtime = next((runtime for runtime in _runtimes.find() if runtime["name"] == params["name"]), None)
-    if not runtime:
+    runtime = next((each for each in _runtimes.find(with_config=True) if each["name"] == params["name"]), None)
+    if not runtime or (runtime["stopped"] and params["activate"] != "none"):
         raise HostError(f"{params['name']} is not running")
     main_file = {"path": runtime["config_path"], "content": params["content"], "replaces": params["replaces"]}
     changes = {}

@@ -67,7 +67,9 @@ ansible_facts:
           description: The versions of the installed NVIDIA and kernel packages, by name.
           type: dict
         runtimes:
-          description: The running container runtimes, with C(name), C(version), C(config_path) and C(loaded).
+          description:
+            - The running container runtimes, with C(name), C(version), C(config_path) and C(loaded).
+            - With O(include_runtime_config), also those that are C(stopped).
           type: list
           elements: dict
         mig:

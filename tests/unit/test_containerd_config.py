@@ -6,8 +6,13 @@ from hypothesis import strategies as st
 
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning import containerd
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning.model import Obstacle
-from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning.toml_edits import leaves, without_edits
-from tests.builders import runtime
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning.toml_edits import (
+    BEGIN,
+    END,
+    leaves,
+    without_edits,
+)
+from tests.builders import loaded, runtime
 
 TABLES = {2: "io.containerd.grpc.v1.cri", 3: "io.containerd.cri.v1.runtime", 4: "io.containerd.cri.v1.runtime"}
 
@@ -108,3 +113,55 @@ def test_a_file_that_cannot_be_edited_is_a_blocker(text, words):
         configure(runtime(text))
     assert "/etc/containerd/config.toml" in raised.value.message
     assert words in raised.value.message
+
+
+@given(configs(), st.data())
+def test_a_key_that_someone_adds_in_or_after_our_block_stays_in_its_table(text, data):
+    lines = configure(runtime(text)).splitlines(keepends=True)
+    first_header = [line.rstrip() for line in lines].index(BEGIN) + 1
+    position = data.draw(st.integers(first_header + 1, len(lines)))
+    added = "".join([*lines[:position], "theirs = 1\n", *lines[position:]])
+    (keys,) = (keys for keys in leaves(tomllib.loads(added)) if keys[-1] == "theirs")
+    assert keys in leaves(tomllib.loads(without_edits(added)))
+    again = configure(runtime(added), as_default=True)
+    assert leaves(tomllib.loads(added)).items() <= leaves(tomllib.loads(again)).items()
+    assert configure(runtime(again), as_default=True) == again
+
+
+def test_what_is_added_to_a_file_that_we_made_keeps_its_version():
+    added = configure(runtime(None)).replace("  enable_cdi", '  sandbox_image = "pause"\n  enable_cdi')
+    (left,) = containerd.unconfigure(runtime(added)).values()
+    assert cri_table(left) == {"sandbox_image": "pause"}
+    assert "gpufleet" not in left
+
+
+def test_a_table_after_our_block_does_not_join_an_unfinished_line():
+    assert without_edits(configure(runtime("version = 2")) + "[debug]\n") == "version = 2\n[debug]\n"
+
+
+def test_removal_does_not_leave_half_a_runtime():
+    added = configure(runtime()).replace(END, f"NoPivotRoot = true\n{END}")
+    assert containerd.configure(runtime(added)) == {}
+    with pytest.raises(Obstacle, match="half of it would stay"):
+        containerd.unconfigure(runtime(added))
+
+
+@pytest.mark.parametrize(("default", "copied"), [("crun", True), ("kata", False)])
+def test_the_default_handlers_options_are_copied_unless_it_is_a_sandbox(default, copied):
+    table = f'plugins."{TABLES[2]}".containerd'
+    text = f"version = 2\n[{table}]\ndefault_runtime_name = '{default}'\n"
+    text += f"[{table}.runtimes.{default}.options]\nSystemdCgroup = true\nBinaryName = 'x'\n"
+    options = cri_table(configure(runtime(text)))["containerd"]["runtimes"]["nvidia"]["options"]
+    assert options == {"BinaryName": containerd.NVIDIA_RUNTIME} | ({"SystemdCgroup": True} if copied else {})
+
+
+@pytest.mark.parametrize(("default", "systemd"), [("runc", False), ("nvidia", True)])
+def test_with_no_runc_table_both_handlers_get_the_cgroups_of_the_default(default, systemd):
+    table = f'plugins."{TABLES[3]}".containerd'
+    text = f"version = 3\n[{table}]\ndefault_runtime_name = '{default}'\n"
+    text += f"[{table}.runtimes.nvidia.options]\nSystemdCgroup = true\nBinaryName = 'theirs'\n"
+    found = {"version": "2.1.9", "loaded": loaded("nvidia", default=default)}
+    edited = configure(runtime(text, **found))
+    values = leaves(cri_table(edited)["containerd"]["runtimes"])
+    assert [values.get((name, "options", "SystemdCgroup"), False) for name in ("runc", "nvidia")] == [systemd] * 2
+    assert containerd.configure(runtime(edited, **found)) == {}

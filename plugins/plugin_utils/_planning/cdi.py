@@ -2,6 +2,7 @@
 
 from ...module_utils import _cdi, _runtime_state
 from ...module_utils._driver import CDI_REFRESH
+from ...module_utils._runtimes import UNITS as RUNTIME_UNITS
 from ...module_utils._versions import numbers
 from .._names import TOOLKIT
 from . import changes, runtimes
@@ -10,6 +11,11 @@ from .model import Host, Plan, Step
 
 WATCH = "nvidia-cdi-refresh.path"
 FIRST_WITH_UNITS, FIRST_WITH_NEW_SPECS = "1.18", "1.19"
+# Some earlier units of the vendor start after multi-user.target. No drop-in can undo that, and systemd would break
+# the cycle by not starting the runtime.
+FIRST_THAT_CAN_BE_ORDERED = "1.19.1"
+# Containers that start at boot need the spec. A GPU that hangs must not keep the runtimes down.
+ORDER = f"[Unit]\nBefore={' '.join(RUNTIME_UNITS)}\n\n[Service]\nTimeoutStartSec=300\n\n"
 
 # nvidia-ctk leaves out device nodes that do not exist yet, and a container without /dev/nvidia-uvm has no CUDA.
 # The vendor's own condition looks for nvidia.ko, which Debian's packages call otherwise.
@@ -37,13 +43,15 @@ WantedBy=multi-user.target
 def plan(host: Host, result: Plan, version: str, earlier: list[Step]) -> list[Step]:
     has_units = numbers(version) >= numbers(FIRST_WITH_UNITS)
     drop_in = DROP_IN.format(spec=_cdi.SPEC, options=_options(host, version))
+    if not has_units or numbers(version) >= numbers(FIRST_THAT_CAN_BE_ORDERED):
+        drop_in = ORDER + drop_in
     wanted = own_files(host) | {changes.drop_in_path(CDI_REFRESH): HEADER + drop_in}
     if not has_units:
         wanted[changes.unit_path(CDI_REFRESH)] = HEADER + UNIT_FOR_OLD_TOOLKITS
     steps = changes.files(host, TOOLKIT, wanted) + _renames(host, "file", set_aside=True)
     so_far = earlier + steps
     changed = changes.touches(steps, changes.drop_in_path(CDI_REFRESH)) or any(s.action == "packages" for s in earlier)
-    stale = changed or host.survey["cdi_problems"] or result.has(host.scope, "load")
+    stale = changed or host.survey["cdi_problems"] or not host.survey["device_links"] or result.has(host.scope, "load")
     steps += changes.service(
         host, TOOLKIT, CDI_REFRESH, "restarted" if result.driver_version and stale else None, so_far
     )

@@ -3,13 +3,13 @@
 import tomllib
 from typing import Any
 
-from ...module_utils._runtime_state import HANDLER, Runtime, files_of, is_at_least
+from ...module_utils._runtime_state import HANDLER, PLAIN_HANDLERS, Runtime, files_of, is_at_least
 from . import toml_edits
 from .changes import Files
 from .model import Obstacle
+from .runtime_checks import NVIDIA_RUNTIME, require_program, require_spec_directory
 from .toml_edits import Keys, Tree, leaves, lookup
 
-NVIDIA_RUNTIME = "/usr/bin/nvidia-container-runtime"
 RUNC_TYPE = "io.containerd.runc.v2"
 # By the file's own version.
 CRI_TABLES = {
@@ -19,6 +19,9 @@ CRI_TABLES = {
     4: "io.containerd.cri.v1.runtime",
 }
 CRI_PLUGINS = {"cri", *CRI_TABLES.values()}
+# In the CRI table, and in a handler.
+RUNTIMES, DEFAULT = ("containerd", "runtimes"), ("containerd", "default_runtime_name")
+TYPE, PROGRAM, CGROUP = ("runtime_type",), ("options", "BinaryName"), ("options", "SystemdCgroup")
 
 
 def configure(runtime: Runtime, as_default: bool = False) -> Files:
@@ -33,7 +36,7 @@ def configure(runtime: Runtime, as_default: bool = False) -> Files:
     cri = ("plugins", CRI_TABLES[version])
     # The last file with the table has the last word. Before 2.1 it even replaces the whole table.
     target = next((path for path in reversed(trees) if lookup(trees[path], *cri) is not None), main)
-    values = _values(runtime, _effective(runtime, trees, cri), as_default)
+    values = _values(runtime, _effective(runtime, trees, cri), _effective(runtime, now, cri), as_default)
     prefix: dict[Keys, Any] = {("version",): version} if values and not any(trees.values()) else {}
     try:
         edits = prefix | {(*cri, *keys): value for keys, value in values.items()}
@@ -47,13 +50,30 @@ def configure(runtime: Runtime, as_default: bool = False) -> Files:
 
 
 def unconfigure(runtime: Runtime) -> Files:
-    return {path: bare for path, text in files_of(runtime).items() if (bare := toml_edits.without_edits(text)) != text}
+    files = {path: bare for path, text in files_of(runtime).items() if (bare := toml_edits.without_edits(text)) != text}
+    if files:
+        now, after = _cri_table(runtime, {}), _cri_table(runtime, files)
+        for name in ("runc", HANDLER):
+            if (left := _handler(after, name)) and TYPE not in left and TYPE in _handler(now, name):
+                message = f"someone has added to our {name} runtime in {', '.join(files)}, and half of it would stay"
+                raise Obstacle("runtime_config_invalid", message, "Take those keys out, and put them back afterwards.")
+    return files
+
+
+def unloaded_setting(runtime: Runtime) -> str:
+    """A setting on which every pod depends, and in which the files differ from the running containerd."""
+    table, loaded = _cri_table(runtime, {}), runtime["loaded"]
+    default = table.get(DEFAULT, "runc")
+    if not loaded or HANDLER in (default, loaded["default"]):
+        return ""  # that may be our own edit
+    if default != loaded["default"]:
+        return "its default runtime"
+    differs = bool(_handler(table, default).get(CGROUP)) != (default in loaded["systemd_cgroup"])
+    return f"SystemdCgroup for {default}" if differs else ""
 
 
 def has_cdi(runtime: Runtime, changed: Files) -> bool:
-    trees = _parse_all(files_of(runtime) | changed)
-    cri = ("plugins", CRI_TABLES[_version(runtime, trees[runtime["config_path"]])])
-    return bool(_effective(runtime, trees, cri)[("enable_cdi",)])
+    return bool(_cri_table(runtime, changed)[("enable_cdi",)])
 
 
 def disables_cri(runtime: Runtime) -> str:
@@ -94,22 +114,38 @@ def _effective(runtime: Runtime, trees: dict[str, Tree], cri: Keys) -> dict[Keys
     return merged
 
 
-def _values(runtime: Runtime, table: dict[Keys, Any], as_default: bool) -> dict[Keys, Any]:
-    runtimes = ("containerd", "runtimes")
-    existing = {keys[2:]: value for keys, value in table.items() if keys[:2] == runtimes}
-    runc = {keys[1:]: value for keys, value in existing.items() if keys[0] == "runc"}
+def _cri_table(runtime: Runtime, changed: Files) -> dict[Keys, Any]:
+    trees = _parse_all(files_of(runtime) | changed)
+    return _effective(runtime, trees, ("plugins", CRI_TABLES[_version(runtime, trees[runtime["config_path"]])]))
+
+
+def _handler(table: dict[Keys, Any], name: str) -> dict[Keys, Any]:
+    return {keys[3:]: value for keys, value in table.items() if keys[:3] == (*RUNTIMES, name)}
+
+
+def _values(runtime: Runtime, table: dict[Keys, Any], now: dict[Keys, Any], as_default: bool) -> dict[Keys, Any]:
+    """`table` is without our edits, and `now` with them."""
+    default, theirs = table.get(DEFAULT), _handler(table, HANDLER)
+    model = _handler(table, default if default in PLAIN_HANDLERS else "runc")
+    require_spec_directory(runtime, "cdi_spec_dirs", table.get(("cdi_spec_dirs",)))
+    require_program(runtime, theirs.get(PROGRAM))
     values: dict[Keys, Any] = {("enable_cdi",): True} if is_at_least(runtime, "1.7") else {}
-    if any(keys[0] == HANDLER for keys in existing):
-        # nvidia-ctk leaves it out when it finds no runc table to copy.
-        cgroup = ("options", "SystemdCgroup")
-        if bool(runc.get(cgroup)) != bool(existing.get((HANDLER, *cgroup))) and runc:
-            values[*runtimes, HANDLER, *cgroup] = bool(runc.get(cgroup))
-    else:
-        if not existing:
-            # A runtimes table in the file replaces the built-in one, and CRI does not start without its default.
-            values[*runtimes, "runc", "runtime_type"] = RUNC_TYPE
-        ours = {("runtime_type",): RUNC_TYPE, **runc, ("options", "BinaryName"): NVIDIA_RUNTIME}
-        values |= {(*runtimes, HANDLER, *keys): value for keys, value in ours.items()}
+    # A runtimes table in the file replaces the built-in one, and CRI does not start without its default.
+    runc_type = (*RUNTIMES, "runc", *TYPE)
+    if runc_type not in table and (runc_type in now or not any(keys[:2] == RUNTIMES for keys in table)):
+        values[runc_type] = RUNC_TYPE
+    if TYPE not in theirs and PROGRAM not in theirs:
+        # Any other key is one that someone has added to our handler.
+        ours = {TYPE: RUNC_TYPE, **model, PROGRAM: NVIDIA_RUNTIME, **theirs}
+        values |= {(*RUNTIMES, HANDLER, *keys): value for keys, value in ours.items()}
+    # nvidia-ctk leaves SystemdCgroup out when it finds no runc table to copy. containerd 2 has a runc without one.
+    has_model = model or (runtime["loaded"] and "runc" in runtime["loaded"]["handlers"])
+    if theirs and has_model and bool(model.get(CGROUP)) != bool(theirs.get(CGROUP)):
+        if default == HANDLER and not model:
+            # Every pod runs with theirs, so it is the unused runc that follows.
+            values |= {runc_type: RUNC_TYPE, (*RUNTIMES, "runc", *CGROUP): True}
+        else:
+            values[*RUNTIMES, HANDLER, *CGROUP] = bool(model.get(CGROUP))
     if as_default:
-        values["containerd", "default_runtime_name"] = HANDLER
+        values[DEFAULT] = HANDLER
     return {keys: value for keys, value in values.items() if table.get(keys) != value}

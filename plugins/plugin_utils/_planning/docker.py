@@ -7,9 +7,9 @@ from typing import Any
 from ...module_utils._files import STATE_DIRECTORY
 from ...module_utils._runtime_state import HANDLER, Runtime, is_at_least, support
 from . import json_edits
-from .containerd import NVIDIA_RUNTIME
 from .json_edits import Edit
 from .model import Obstacle
+from .runtime_checks import NVIDIA_RUNTIME, require_program, require_spec_directory
 from .toml_edits import lookup
 
 RECORD = f"{STATE_DIRECTORY}/nvidia_toolkit_docker.json"
@@ -54,6 +54,8 @@ def unconfigure(runtime: Runtime, record: str | None) -> str | None:
 
 
 def _values(runtime: Runtime, config: dict[str, Any], as_default: bool) -> dict[tuple[str, ...], Any]:
+    require_spec_directory(runtime, "cdi-spec-dirs", config.get("cdi-spec-dirs"))
+    require_program(runtime, lookup(config, "runtimes", HANDLER, "path"))
     values: dict[tuple[str, ...], Any] = {}
     # Docker refuses to get a setting both as a flag and in the file.
     if lookup(config, "runtimes", HANDLER) is None and not runtime["handler_is_a_flag"]:

@@ -85,9 +85,13 @@ def _require_dra(host: Host, result: Plan) -> None:
         raise Obstacle("driver_too_old", message, fix)
 
 
-def _runtimes_after(host: Host, result: Plan) -> list[tuple[Runtime, Loaded | None]]:
+def _judges_runtimes(host: Host, result: Plan) -> bool:
     # A toolkit that is blocked has said so itself, and one message is enough. Only root can ask a runtime.
-    if (result.obstacles and host.plans(_names.TOOLKIT)) or not host.survey["is_root"]:
+    return host.survey["is_root"] and not (result.obstacles and host.plans(_names.TOOLKIT))
+
+
+def _runtimes_after(host: Host, result: Plan) -> list[tuple[Runtime, Loaded | None]]:
+    if not _judges_runtimes(host, result):
         return []
     return [(runtime, result.runtimes.get(runtime["name"], runtime["loaded"])) for runtime in runtimes.of_kubelet(host)]
 
@@ -99,6 +103,10 @@ def _require_handler(host: Host, result: Plan, role: str) -> None:
 
 
 def _require_cdi(host: Host, result: Plan, role: str) -> None:
+    if _judges_runtimes(host, result) and not runtimes.of_kubelet(host):
+        message = f"no runtime that the kubelet could use is running, and the {TITLES[role]} needs one with CDI on"
+        fix = "Start it. For a runtime that we do not know, turn CDI on yourself and set nvidia_node_access: api."
+        raise Obstacle("cdi_off", message, fix)
     for runtime, loaded in _runtimes_after(host, result):
         name, needs = _runtime_state.title(runtime), f"which the {TITLES[role]} needs"
         if not loaded:

@@ -6,18 +6,22 @@ import tomlkit
 
 from ...module_utils._runtime_state import HANDLER, Runtime
 from .changes import HEADER
-from .containerd import NVIDIA_RUNTIME, parse
+from .containerd import parse
 from .model import Obstacle
+from .runtime_checks import NVIDIA_RUNTIME, require_program, require_spec_directory
 from .toml_edits import Tree, lookup
 
 
 def for_crio(runtime: Runtime, as_default: bool) -> str | None:
     handlers: dict[str, Tree] = {}
-    default = ""
+    default, spec_directories = "", None
     for path, text in runtime["related_files"].items():
         table = lookup(parse(path, text), "crio", "runtime") or {}
         handlers |= table.get("runtimes", {})
         default = table.get("default_runtime", default)
+        spec_directories = table.get("cdi_spec_dirs", spec_directories)
+    require_spec_directory(runtime, "cdi_spec_dirs", spec_directories)
+    require_program(runtime, lookup(handlers, HANDLER, "runtime_path"))
     ours: Tree = {"default_runtime": HANDLER} if as_default and default != HANDLER else {}
     if HANDLER not in handlers:
         # Its packages keep conmon off the PATH, so a handler without the others' monitor_path does not start.

@@ -37,7 +37,10 @@ def configure(host: Host, result: Plan) -> list[Step]:
         if runtime["name"] == "podman":
             continue
         files, record = _configured(host, runtime, as_default)
-        steps += changes.files(host, TOOLKIT, record)
+        if runtime["name"] == "crio" and not runtime["has_low_level_runtime"]:
+            _warn_of_hidden_crun(result, as_default)
+        if not files:
+            steps += changes.files(host, TOOLKIT, record)
         gives_up_default = loaded["default"] == HANDLER and files and not _names_our_default(runtime, files)
         if _runtime_state.lacks(runtime, as_default) or gives_up_default:
             # Docker takes new runtimes on a signal, but neither CDI nor the loss of a setting.
@@ -47,8 +50,13 @@ def configure(host: Host, result: Plan) -> list[Step]:
             activate = "none"  # another tool has undone our edit, and the runtime has not read that yet
         else:
             continue
+        if activate == "restart":
+            _check_earlier_edits(runtime, result)
         arguments = {"state": "present", "default_runtime": as_default, "activate": activate}
-        steps.append(_step(runtime, "runtime", f"set up the nvidia runtime{' and CDI' * cdi}", files, arguments))
+        step = _step(runtime, "runtime", f"set up the nvidia runtime{' and CDI' * cdi}", files, arguments)
+        # In the transaction, so that after a failure the record still describes the file.
+        step.arguments["files"] += [{"path": path, "content": text} for path, text in record.items() if files]
+        steps.append(step)
         _expect(host, result, runtime, {**loaded, "cdi": cdi, "handlers": [*loaded["handlers"], HANDLER]})
     return steps
 
@@ -57,11 +65,14 @@ def unconfigure(host: Host, result: Plan) -> list[Step]:
     steps = []
     for runtime in host.survey["runtimes"]:
         files, loaded = _unconfigured(host, runtime), runtime["loaded"]
-        if loaded and loaded["default"] == HANDLER and (not files or _names_our_default(runtime, files)):
+        is_default = loaded and loaded["default"] == HANDLER
+        if (is_default or files) and (not files or _names_our_default(runtime, files)):
             message = (
                 f"someone else made nvidia the default of {title(runtime)}, so no container would start without it"
             )
             raise Obstacle("runtime_config_invalid", message, "Set another default runtime, and restart it.")
+        if files and loaded:
+            _check_earlier_edits(runtime, result)
         if files:
             arguments = {"state": "absent", "default_runtime": False, "activate": "restart" if loaded else "none"}
             steps.append(_step(runtime, "unconfigure", "take our settings out", files, arguments))
@@ -71,6 +82,25 @@ def unconfigure(host: Host, result: Plan) -> list[Step]:
             cdi_was_ours = runtime["name"] == "containerd" and not containerd.has_cdi(runtime, files)
             _expect(host, result, runtime, {**loaded, "handlers": handlers, "cdi": loaded["cdi"] and not cdi_was_ours})
     return steps
+
+
+def _check_earlier_edits(runtime: Runtime, result: Plan) -> None:
+    """A restart also loads what others have written since the last, and so does the one that takes our edit back."""
+    if not runtime["newer_files"]:
+        return
+    changed = f"{', '.join(runtime['newer_files'])} changed after {runtime['name']} started"
+    if runtime["name"] == "containerd" and (setting := containerd.unloaded_setting(runtime)):
+        fix = "Restart it yourself, or take that change back."
+        raise Obstacle("runtime_config_invalid", f"{changed}, and a restart would change {setting}", fix)
+    result.notes.append(f"{changed}, so the restart loads that change too")
+
+
+def _warn_of_hidden_crun(result: Plan, as_default: bool) -> None:
+    message = "nvidia-container-runtime finds neither runc nor crun, so no container starts with CRI-O's nvidia runtime"
+    fix = "Link CRI-O's own into the PATH: ln -s /usr/libexec/crio/crun /usr/bin/crun"
+    if as_default:
+        raise Obstacle("runtime_config_invalid", message, fix)
+    result.notes.append(f"{message}. {fix}")  # CDI works without it
 
 
 def _configured(host: Host, runtime: Runtime, as_default: bool) -> tuple[Files, Files]:
@@ -93,7 +123,8 @@ def _unconfigured(host: Host, runtime: Runtime) -> Files:
     if runtime["name"] in ("containerd", "microk8s"):
         return containerd.unconfigure(runtime)
     if runtime["name"] == "docker":
-        return _main_file(runtime, docker.unconfigure(runtime, host.survey["files"].get(docker.RECORD)))
+        record = host.survey["files"].get(docker.RECORD)
+        return _main_file(runtime, docker.unconfigure(runtime, record)) if record else {}
     return _main_file(runtime, None)
 
 
@@ -112,11 +143,16 @@ def _expect(host: Host, result: Plan, runtime: Runtime, loaded: Loaded) -> None:
 
 def _step(runtime: Runtime, action: str, what: str, files: Files, arguments: dict[str, object]) -> Step:
     name, before, activate = runtime["name"], files_of(runtime), arguments["activate"]
+    for path in files.keys() & runtime["not_utf8"].keys():
+        message = f"{path} is not UTF-8 (at line {runtime['not_utf8'][path]})"
+        raise Obstacle("runtime_config_invalid", message, "Repair the file; it was left as it is.")
     summary = f"{what} in {', '.join(files) or name}" + (f", and {activate} {name}" if activate != "none" else "")
     disruption = Disruption.RESTART if activate == "restart" else Disruption.NONE
     if activate == "restart" and not runtime["restart_keeps_containers"]:
         disruption = Disruption.REBOOT
-        summary += ", which stops containers" + " (Docker's live-restore is off)" * bool(runtime["containers_at_risk"])
+        summary += ", which stops containers" + " (Docker's live-restore is off, or not in its file)" * bool(
+            runtime["containers_at_risk"]
+        )
     listed = [{"path": path, "content": text, "replaces": checksum(before[path] or "")} for path, text in files.items()]
     diffs = (changes.edit_diff(path, before[path] or "", text or "") for path, text in files.items())
     return Step(

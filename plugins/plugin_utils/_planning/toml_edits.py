@@ -4,6 +4,7 @@ Writing a parsed document out again would not do: that moves tables which are de
 """
 
 import copy
+import itertools
 import json
 import re
 import tomllib
@@ -17,7 +18,8 @@ Tree = dict[str, Any]
 MARK = "# gpufleet.stack"
 BEGIN, END = f"{MARK}: begin", f"{MARK}: end"
 NEW_FILE = f"{MARK}: this file did not exist"
-_BLOCK = re.compile(rf"\r?\n{BEGIN}\r?\n.*?^{END}\r?\n", re.S | re.M)
+_BLOCK = re.compile(rf"(\r?\n){BEGIN}\r?\n(.*?)^{END}\r?\n", re.S | re.M)
+_CONTENT = re.compile(r"^[ \t]*[^#\s].*", re.M)
 _ADDED = re.compile(rf"^.*  {MARK}\r?\n", re.M)
 _REPLACED = re.compile(rf'^.*  {MARK}, was (".*")(?=\r?$)', re.M)
 
@@ -27,8 +29,10 @@ class NotEditable(Exception):
 
 
 def without_edits(text: str | None) -> str | None:
-    """None stands for no file."""
-    bare = _REPLACED.sub(lambda match: str(json.loads(match[1])), _ADDED.sub("", _BLOCK.sub("", text or "")))
+    """None stands for no file. What others have written in or after our block stays, in its table."""
+    bare = _REPLACED.sub(
+        lambda match: str(json.loads(match[1])), _ADDED.sub("", _BLOCK.sub(_left_of_block, text or ""))
+    )
     return None if text is None or (NEW_FILE in text and not bare) else bare
 
 
@@ -47,7 +51,7 @@ def with_values(text: str | None, values: dict[Keys, Any]) -> str | None:
         assignment = f"{tomlkit.key(keys[-1]).as_string()} = {_inline(value)}"
         if not _set_in_place(lines, keys, assignment, newline):
             appended.setdefault(keys[:-1], []).append(assignment)
-    block = [line for table, body in appended.items() for line in _table_lines(table, body)]
+    block = [f"{line}  {MARK}" for table, body in appended.items() for line in _table_lines(table, body)]
     edited = "".join(lines) + (newline.join(["", BEGIN, *note, *block, END, ""]) if block else "")
     try:
         if tomllib.loads(edited) == expected:
@@ -68,6 +72,26 @@ def leaves(tree: Tree, *prefix: str) -> dict[Keys, Any]:
     for key, value in tree.items():
         found |= leaves(value, *prefix, key) if isinstance(value, dict) else {(*prefix, key): value}
     return found
+
+
+def _left_of_block(block: re.Match[str]) -> str:
+    before, after = block.string[: block.start()], block.string[block.end() :]
+    lines = [line for line in re.findall(r"[^\n]*\n", block[2]) if line.rstrip() != NEW_FILE]
+    following = _CONTENT.search(after)
+    # From the end: one of our headers stays if someone else's key is in its table.
+    has_keys = bool(following and _header(following[0].rstrip()) is None)
+    kept: list[str] = []
+    for line in reversed(lines):
+        is_header, is_ours = _header(line.rstrip()) is not None, _ADDED.match(line)
+        if not is_ours or (is_header and has_keys):
+            kept.insert(0, line.replace(f"  {MARK}", "") if is_ours else line)
+        has_keys = not is_header and (has_keys or bool(not is_ours and _CONTENT.match(line)))
+    # The version that we gave an empty file decides how their keys are read.
+    if _CONTENT.search("".join([before, *kept, after])):
+        top = itertools.takewhile(lambda line: _header(line.rstrip()) is None, lines)
+        kept[:0] = [line.replace(f"  {MARK}", "") for line in top if _ADDED.match(line)]
+    ends_line = before and not before.endswith("\n") and (kept or after)
+    return "".join([block[1] if ends_line else "", *kept])
 
 
 def _set_in_place(lines: list[str], keys: Keys, assignment: str, newline: str) -> bool:

@@ -1,0 +1,26 @@
+"""Other people's settings, in any runtime's files, with which ours would not work."""
+
+import posixpath
+
+from ...module_utils import _cdi
+from ...module_utils._runtime_state import HANDLER, Runtime
+from .model import Obstacle
+
+NVIDIA_RUNTIME = "/usr/bin/nvidia-container-runtime"
+SPEC_DIRECTORY = posixpath.dirname(_cdi.SPEC)
+
+
+def require_spec_directory(runtime: Runtime, setting: str, directories: object) -> None:
+    if not isinstance(directories, list):
+        return
+    if not {SPEC_DIRECTORY, SPEC_DIRECTORY.removeprefix("/var")} & {posixpath.normpath(str(d)) for d in directories}:
+        message = f"{runtime['name']}'s {setting} lacks {SPEC_DIRECTORY}, so it would not find the CDI spec"
+        raise Obstacle("runtime_config_invalid", message, "Add that directory, and restart it.")
+
+
+def require_program(runtime: Runtime, program: object) -> None:
+    """That of an nvidia handler which is already there. The toolkit's own may come later in this run."""
+    if program in runtime["missing_programs"] and not str(program).startswith(NVIDIA_RUNTIME):
+        message = f"{runtime['name']} has an {HANDLER} runtime whose program, {program}, does not exist"
+        fix = f"Point it at {NVIDIA_RUNTIME} and restart it, or take that runtime out of its configuration."
+        raise Obstacle("runtime_config_invalid", message, fix)
