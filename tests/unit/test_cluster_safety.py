@@ -16,6 +16,7 @@ from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster.probe_pods
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster.targets import NotYet, Target
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning import layouts
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning.model import Obstacle, Plan, Scope, Step
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._rollout.budget import CHANGING, Slot
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._stages import gates, prove_cluster, prove_host
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._stages.state import HostState
 from tests.builders import converged, holder, labelled_cluster, plan, settings, survey
@@ -60,8 +61,9 @@ def test_the_mps_label_is_set_only_while_the_plugin_is_off_the_node():
     assert set(pod_specs(**MPS)["nvidia-mps-control-daemon"]["nodeSelector"]) == {PLUGIN_LABEL, _names.MPS_LABEL}
     closure = json.dumps({"cordoned": True, "labels": [PLUGIN_LABEL]})
     emptied = Node("gpu1", annotations={_names.CLOSED_ANNOTATION: closure})
-    assert prove_cluster._labels(state_of(**MPS), emptied).labels[_names.MPS_LABEL] == "true"
-    assert prove_cluster._labels(state_of(nvidia_device_plugin_enabled=True), emptied).labels[_names.MPS_LABEL] is None
+    for variables, expected in ((MPS, "true"), ({"nvidia_device_plugin_enabled": True}, None)):
+        guarded = replace(state_of(**variables), slot=Slot("gpu1", "run", "target", CHANGING))
+        assert prove_cluster._labels(guarded, emptied).labels[_names.MPS_LABEL] == expected
     assert (
         _names.MPS_LABEL
         not in prove_cluster._labels(state_of(**MPS), replace(emptied, labels={PLUGIN_LABEL: "true"})).labels

@@ -165,3 +165,16 @@ def test_with_no_runc_table_both_handlers_get_the_cgroups_of_the_default(default
     values = leaves(cri_table(edited)["containerd"]["runtimes"])
     assert [values.get((name, "options", "SystemdCgroup"), False) for name in ("runc", "nvidia")] == [systemd] * 2
     assert containerd.configure(runtime(edited, **found)) == {}
+
+
+def test_a_block_from_0_1_0_is_left_as_it_is_and_removed_whole():
+    cri = 'plugins."io.containerd.grpc.v1.cri"'
+    block = [
+        *(f"[{cri}]", "  enable_cdi = true"),
+        *(f"[{cri}.containerd.runtimes.runc]", '  runtime_type = "io.containerd.runc.v2"'),
+        *(f"[{cri}.containerd.runtimes.nvidia]", '  runtime_type = "io.containerd.runc.v2"'),
+        *(f"[{cri}.containerd.runtimes.nvidia.options]", '  BinaryName = "/usr/bin/nvidia-container-runtime"'),
+    ]
+    found = runtime(config="\n".join(["version = 2", "", BEGIN, *block, END, ""]))
+    assert containerd.configure(found) == {}
+    assert list(containerd.unconfigure(found).values()) == ["version = 2\n"]

@@ -75,6 +75,8 @@ def leaves(tree: Tree, *prefix: str) -> dict[Keys, Any]:
 
 
 def _left_of_block(block: re.Match[str]) -> str:
+    if not _ADDED.search(block[2]):
+        return ""  # as 0.1.0 wrote it, with no mark on its lines
     before, after = block.string[: block.start()], block.string[block.end() :]
     lines = [line for line in re.findall(r"[^\n]*\n", block[2]) if line.rstrip() != NEW_FILE]
     following = _CONTENT.search(after)
