@@ -9,6 +9,7 @@ from tests.harness import (
     GATE,
     NAMESPACE,
     NEWEST_580,
+    OFF_BY_DEFAULT,
     OLDER_580,
     end_job,
     host_state,
@@ -119,7 +120,8 @@ def test_validate_takes_no_gpu_from_a_job():
     start_job("train", "gpu1", gpus=2)
     run = play("validate", "--limit gpu1").succeeded()
     end_job("train")
-    assert {name for name, status in run.checks("gpu1").items() if status == "skip"} == {"fabric", "cuda", "workload"}
+    skipped = {name for name, status in run.checks("gpu1").items() if status == "skip"}
+    assert skipped - OFF_BY_DEFAULT == {"fabric", "cuda", "workload"}
 
 
 def test_what_an_interrupted_workload_check_left_is_swept_away():

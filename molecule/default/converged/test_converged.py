@@ -2,7 +2,17 @@ import pytest
 
 from lab import client
 from tests import snapshots
-from tests.harness import NAMESPACE, NEWEST_580, end_job, loaded_driver, our_labels, packages, ready_apps, start_job
+from tests.harness import (
+    NAMESPACE,
+    NEWEST_580,
+    OFF_BY_DEFAULT,
+    end_job,
+    loaded_driver,
+    our_labels,
+    packages,
+    ready_apps,
+    start_job,
+)
 
 GPUS = {"debian13": 8, "debian12": 1, "ubuntu2204": 4, "ubuntu2404": 8}
 MODULE_PACKAGE = {
@@ -20,7 +30,7 @@ def test_the_report_says_ready(report):
     assert statuses == dict.fromkeys(GPUS, "ready") | {"no-gpu": "skipped"}
     for node, count in GPUS.items():
         not_passed = {name for name, check in report["hosts"][node]["checks"].items() if check["status"] != "pass"}
-        assert not_passed == (set() if count == 8 else {"fabric"})
+        assert not_passed == OFF_BY_DEFAULT | (set() if count == 8 else {"fabric"})
 
 
 @each_node

@@ -1,7 +1,7 @@
 import pytest
 
 from lab import client
-from tests.harness import NEWEST_580, NEWEST_620, loaded_driver, our_labels, packages, ready_apps
+from tests.harness import NEWEST_580, NEWEST_620, OFF_BY_DEFAULT, loaded_driver, our_labels, packages, ready_apps
 
 PLUGIN, ENGINE, EXPORTER = "nvidia-dra-driver-kubelet-plugin", "nvidia-dcgm", "nvidia-dcgm-exporter"
 
@@ -20,7 +20,8 @@ PLUGIN, ENGINE, EXPORTER = "nvidia-dra-driver-kubelet-plugin", "nvidia-dcgm", "n
 def test_only_the_components_checks_are_skipped(report, node, skipped):
     host = report["hosts"][node]
     assert host["status"] == "ready"
-    assert {name for name, check in host["checks"].items() if check["status"] != "pass"} == skipped | {"fabric"}
+    not_passed = {name for name, check in host["checks"].items() if check["status"] != "pass"}
+    assert not_passed == skipped | OFF_BY_DEFAULT | {"fabric"}
     assert all(host["checks"][name]["status"] == "skip" for name in skipped)
 
 
