@@ -14,6 +14,7 @@ from ..plugin_utils._planning.model import Obstacle
 from ..plugin_utils._stages import (
     apply,
     closing,
+    import_operator,
     objects,
     place,
     plan,
@@ -47,6 +48,7 @@ STAGES: dict[str, Callable[[Task], Result]] = {
     "status_files": prove_host.write_status_files,
     "report": report.run,
     "render": render.run,
+    "import_operator": import_operator.run,
 }
 
 
@@ -69,7 +71,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         try:
             result = STAGES[task.arguments["name"]](task)
         except RunStopped as stop:
-            if task.arguments["name"] != "render":
+            if task.arguments["name"] not in ("render", "import_operator"):
                 report.write_files(task, finished=True, stopped=stop.obstacle)
             return {"failed": True, "msg": str(stop)}
         return {"changed": False, **result, **({"ansible_facts": self._facts} if self._facts else {})}

@@ -46,5 +46,8 @@ nvidia_maintain_tasks: ""
 nvidia_maintain_interval: 518400
 nvidia_uninstall_confirm: false
 nvidia_report_dir: gpufleet-reports
+nvidia_import_path: ""
+nvidia_import_output: gpufleet-imported.yml
+nvidia_import_overwrite: false
 nvidia_render_path: gpufleet-objects.yml
 nvidia_render_apis: ["resource.k8s.io/v1"]

@@ -214,6 +214,19 @@ argument_specs:
         description: Where the report is written, on the controller.
         type: path
         default: gpufleet-reports
+      nvidia_import_path:
+        description: >-
+          The file, or directory of files, that the C(import_operator) playbook reads. If empty, it reads the cluster.
+        type: path
+        default: ""
+      nvidia_import_output:
+        description: Where it writes the variables.
+        type: path
+        default: gpufleet-imported.yml
+      nvidia_import_overwrite:
+        description: Let it replace a file that is there.
+        type: bool
+        default: false
       nvidia_render_path:
         description: Where the C(render) playbook writes the cluster objects.
         type: path

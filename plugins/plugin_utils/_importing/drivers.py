@@ -1,0 +1,113 @@
+"""The operator's drivers as pools, and its upgrade policy as the rollout's settings."""
+
+import re
+
+from .._settings import pools
+from . import fields
+from .model import HELM, NVIDIA_DRIVER, BadInput, Import, Object, Source, Variable, cause
+from .selection import Selection
+
+# Where the operator mounts its own driver. One that someone else installed is then at the root.
+OPERATOR_ROOT = "/run/nvidia/driver"
+
+
+def carry(chosen: Selection, result: Import) -> None:
+    entries = [(source, _object_pool(source, result)) for source in chosen.drivers if _is_plain(source, "", result)]
+    managed, stack = bool(entries), chosen.stack
+    if stack and (stack.kind == HELM or not chosen.uses_dra):
+        managed, own = _stack_pool(stack, chosen.uses_dra, [pool for _, pool in entries], result)
+        entries += [(stack, own)] if own else []
+    entries.sort(key=lambda entry: not entry[1].get("default"))
+    origin = "the operator installs the driver" if managed else "the operator installs no driver that we could"
+    result.variables["nvidia_driver_enabled"] = Variable(managed, origin)
+    if not entries:
+        return
+    # With a pool left out, its nodes would get another pool's driver.
+    checked, faults = pools.parse([pool for _, pool in entries])
+    if faults:
+        raise BadInput(f"The drivers do not make valid pools: {'; '.join(map(cause, faults))}.")
+    for (_, pool), parsed in zip(entries, checked, strict=True):
+        pool |= {"node_selector": parsed.node_selector} if parsed.node_selector else {}
+    origins = ", ".join(str(source) for source, _ in entries)
+    result.variables["nvidia_driver_pools"] = Variable([pool for _, pool in entries], origins)
+    if managed and not any(pool.get("default") or "node_selector" not in pool for _, pool in entries):
+        result.warnings.append("No pool is the default. A host that none selects gets a driver here too.")
+    _upgrades(entries[0][0], result)
+
+
+def settle_root(result: Import) -> None:
+    root = result.variables.get("nvidia_driver_root")
+    if root and (result.variables["nvidia_driver_enabled"].value or str(root.value).rstrip("/") == OPERATOR_ROOT):
+        result.variables["nvidia_driver_root"] = Variable("/", f"{root.origin}; a driver on the host is at the root")
+
+
+def _is_plain(source: Source, prefix: str, result: Import) -> bool:
+    path = f"{prefix}driverType"
+    if str(source.take(path) or "gpu").strip().lower() == "gpu":
+        return True
+    result.warnings.append(
+        f"{source} gives no pool: {path} is not gpu, and we install no vGPU driver. "
+        "Keep nvidia_driver_enabled false for its nodes."
+    )
+    return False
+
+
+def _object_pool(source: Source, result: Import) -> Object:
+    selector = fields.collection(source, "nodeSelector")
+    pool = {"name": source.name, "default": source.switch("default"), "node_selector": selector}
+    return {key: value for key, value in pool.items() if value} | _release(source, "", result)
+
+
+def _stack_pool(stack: Source, uses_dra: bool, others: list[Object], result: Import) -> tuple[bool, Object]:
+    """Whether the operator installs a driver, and the pool for the `driver` block if that counts."""
+    enabled, crd = stack.switch("driver.enabled", True), "driver.nvidiaDriverCRD"
+    by_objects = stack.switch(f"{crd}.enabled" if stack.kind == HELM else "driver.useNvidiaDriverCRD")
+    selector = None
+    if stack.kind == HELM and by_objects:
+        enabled = enabled and stack.switch(f"{crd}.deployDefaultCR", True) and _is_plain(stack, f"{crd}.", result)
+        selector = fields.collection(stack, f"{crd}.nodeSelector")
+    if not enabled or (uses_dra and not by_objects):
+        return bool(others) and (by_objects or uses_dra), {}
+    if not selector and any(pool.get("default") for pool in others):
+        return True, {}
+    name = "cluster-policy" if any(pool.get("name") == "default" for pool in others) else "default"
+    place = {"node_selector": selector} if selector else {"default": True}
+    return True, {"name": name, **place, **_release(stack, "driver.", result)}
+
+
+def _release(source: Source, prefix: str, result: Import) -> Object:
+    pool: Object = {}
+    version = source.take(f"{prefix}version")
+    if isinstance(version, float):
+        raise source.fault(f"{prefix}version", "was read as a number, which may not be what you typed; quote it")
+    # A precompiled driver is named by its branch.
+    if release := re.fullmatch(r"([0-9]{3}((?:\.[0-9]+){1,2})?)(-(ubuntu|rhel|rhcos|rocky).*)?", str(version).strip()):
+        pool["version" if release[2] else "branch"] = release[1]
+    else:
+        why = (
+            "is left out, and its default depends on the operator's release" if version is None else "names no release"
+        )
+        result.warnings.append(f"{source}: {prefix}version {why}. Give its pool a version or a branch.")
+    flavor = str(source.take(f"{prefix}kernelModuleType") or "auto").strip().lower()
+    if source.switch(f"{prefix}useOpenKernelModules") and flavor == "auto":
+        flavor = "open"
+    pool |= {"flavor": flavor} if flavor != "auto" else {}
+    return pool | ({"peermem_enabled": True} if source.switch(f"{prefix}rdma.enabled") else {})
+
+
+def _upgrades(source: Source, result: Import) -> None:
+    """We have one budget for all pools, so only one driver's policy is read."""
+    policy = "upgradePolicy" if source.kind == NVIDIA_DRIVER else "driver.upgradePolicy"
+    fields.carry(source, {f"{policy}.{path}": name for path, name in fields.UPGRADES.items()}, {}, result)
+    path = f"{policy}.maxParallelUpgrades"
+    parallel = source.take(path)
+    if str(parallel) == "0":  # no limit but the budget
+        result.put("nvidia_rollout_strategy", "exponential", source, path)
+    else:
+        result.put("nvidia_rollout_strategy", "fixed", source, path)
+        result.put("nvidia_rollout_initial_batch", 1 if parallel is None else parallel, source, path)
+    if source.switch(f"{policy}.autoUpgrade", True):
+        result.warnings.append(
+            f"{source}: {policy}.autoUpgrade evicts GPU pods. We skip a busy node until you set "
+            "nvidia_rollout_busy_nodes: evict."
+        )

@@ -1,0 +1,74 @@
+"""Gets the documents, from files or from the cluster."""
+
+import codecs
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from .._cluster.api import Api
+from .model import GPU_CLUSTER, NVIDIA_DRIVER, POLICY, BadInput, Object, Source
+from .parsing import MAX_BYTES, Parser
+
+SUFFIXES = (".yml", ".yaml", ".json")
+API_VERSIONS = {POLICY: "nvidia.com/v1", GPU_CLUSTER: "nvidia.com/v1alpha1", NVIDIA_DRIVER: "nvidia.com/v1alpha1"}
+
+
+def from_path(path: Path, output: Path) -> list[Object]:
+    """A file, or a directory's files by name. The output of an earlier import may lie among them."""
+    documents: list[Object] = []
+    parser, room = Parser(), MAX_BYTES
+    try:
+        if path.resolve() == output.resolve():
+            raise BadInput("nvidia_import_output must differ from nvidia_import_path.")
+        files = sorted(file for file in path.iterdir() if file.suffix.lower() in SUFFIXES) if path.is_dir() else [path]
+        for file in (file for file in files if file.resolve() != output.resolve()):
+            if not file.is_file():
+                raise BadInput(f"{file} is no file on the controller. Check nvidia_import_path.")
+            with file.open("rb") as stream:
+                data = stream.read(room + 1)
+            if (room := room - len(data)) < 0:
+                raise BadInput(f"{file}: the input is over the limit of {MAX_BYTES >> 20} MiB.")
+            documents += _flattened(parser.documents(_decoded(data, file), str(file)), file)
+    except OSError as error:
+        raise BadInput(f"{error.filename or path} cannot be read: {error.strerror}.") from None
+    if not documents:
+        raise BadInput(f"{path} holds no YAML or JSON document. For a chart with no values of yours, write {{}}.")
+    return documents
+
+
+def from_cluster(api: Api) -> list[Object]:
+    documents = [item for kind, version in API_VERSIONS.items() for item in api.items(version, kind)]
+    if not documents:
+        raise BadInput(
+            f"The cluster at {api.server} has no ClusterPolicy, GPUCluster or NVIDIADriver. "
+            "Check nvidia_cluster_context, or set nvidia_import_path."
+        )
+    for policy in [Source(POLICY, "", item) for item in documents if item["kind"] == POLICY]:
+        namespace, name = policy.peek("status.namespace"), policy.peek("spec.devicePlugin.config.name")
+        if namespace and name:
+            documents += api.items("v1", "ConfigMap", namespace, field_selector=f"metadata.name={name}")
+    return documents
+
+
+def _decoded(data: bytes, file: Path) -> str:
+    # PowerShell's > writes UTF-16.
+    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError:
+        raise BadInput(f"{file} is not text in UTF-8; save it as that.") from None
+    if text.startswith("$ANSIBLE_VAULT"):
+        raise BadInput(f"{file} is encrypted with ansible-vault; import a decrypted copy.")
+    return text.replace("\r\n", "\n")
+
+
+def _flattened(documents: list[Any], file: Path) -> Iterator[Object]:
+    for document in documents:
+        if isinstance(document, dict) and str(document.get("kind")).endswith("List"):
+            document = document.get("items") or []
+        if isinstance(document, list):
+            yield from _flattened(document, file)
+        elif isinstance(document, dict):
+            yield document
+        else:
+            raise BadInput(f"{file} has a document that is neither Helm values nor a Kubernetes object.")

@@ -1,0 +1,100 @@
+"""From the operator's documents to variables that pass our settings check."""
+
+from typing import Any
+
+from .._names import DEVICE_PLUGIN, DRA, EXPORTER, TOOLKIT
+from .._settings import settings
+from . import config_maps, drivers, fields
+from .model import GPU_CLUSTER, HELM, BadInput, Import, Object, Source, Variable, cause
+from .selection import Selection, select
+
+INTERVAL, TIMEOUT = (f"{EXPORTER}_service_monitor_{part}" for part in ("interval", "scrape_timeout"))
+
+
+def translate(documents: list[Object]) -> Import:
+    result = Import()
+    chosen = select(documents, result)
+    drivers.carry(chosen, result)
+    if chosen.stack:
+        _carry_stack(chosen.stack, chosen, result)
+    else:
+        result.warnings.append("The input has only drivers. The other components keep our defaults, DRA among them.")
+    unused = (each for each in chosen.config_maps if each not in result.sources)
+    result.ignored += [f"{each}: no imported setting names it" for each in unused]
+    _keep_valid(result)
+    for name, variable in result.variables.items():
+        if name.endswith(("_pull_secrets", "_config_map")) or _has_references(name, variable.value):
+            result.warnings.append(f"{name} names objects that you must copy to nvidia_cluster_namespace.")
+    return result
+
+
+def _carry_stack(stack: Source, chosen: Selection, result: Import) -> None:
+    why = f"{stack}: the operator runs {'the DRA driver' if chosen.uses_dra else 'the classic stack'}"
+    result.variables[f"{DRA}_enabled"] = Variable(chosen.uses_dra, why)
+    if chosen.uses_dra:
+        result.variables[f"{TOOLKIT}_enabled"] = Variable(False, f"{why}, with no toolkit")
+    fields.carry(stack, fields.WITH_DRA if chosen.uses_dra else fields.WITH_DEVICE_PLUGIN, _defaults(stack), result)
+    if not chosen.uses_dra:
+        config_maps.carry_sharing(stack, chosen.config_maps, result)
+        result.leave_out_env(f"{DEVICE_PLUGIN}_env", "DEVICE_LIST_STRATEGY", "our plugin hands GPUs out by CDI")
+        _warn_of_virtual_machines(stack, result)
+    config_maps.carry_counters(stack, chosen.config_maps, result)
+    drivers.settle_root(result)
+    interval = result.variables.get(INTERVAL)
+    if interval and isinstance(interval.value, int) and 0 < interval.value < settings.DEFAULTS[TIMEOUT]:
+        result.variables.setdefault(TIMEOUT, Variable(interval.value, f"{interval.origin}, which it may not exceed"))
+
+
+def _warn_of_virtual_machines(stack: Source, result: Import) -> None:
+    """Both read the same Node label, but without it we take a node for one that runs containers."""
+    path = "sandboxWorkloads.defaultWorkload"
+    if stack.switch("sandboxWorkloads.enabled") and stack.peek(path) not in (None, "", "container"):
+        result.warnings.append(
+            f"{stack}: {path} is for VMs. Set nvidia_workload_type for hosts without the label "
+            "nvidia.com/gpu.workload.config, or they get a driver."
+        )
+
+
+def _defaults(stack: Source) -> dict[str, Any]:
+    """For fields that are left out. The chart and the two objects do not agree on them."""
+    is_chart, is_bare = stack.kind == HELM, stack.kind == GPU_CLUSTER
+    return {
+        "toolkit.enabled": True,
+        "devicePlugin.enabled": True,
+        "draDriver.computeDomains.enabled": not is_bare or stack.peek("draDriver.computeDomains") is not None,
+        "dcgm.enabled": not is_chart and not is_bare,
+        "dcgmExporter.enabled": not is_bare or stack.peek("dcgmExporter") is not None,
+        "dcgmExporter.serviceMonitor.enabled": is_chart,
+        "daemonsets.rollingUpdate.maxUnavailable": "1",
+    }
+
+
+def _keep_valid(result: Import) -> None:
+    """The operator takes some values that we refuse. Each is reported, and the rest is still imported."""
+    given = {name: variable.value for name, variable in result.variables.items()}
+    kept = {} if _faults(given) else given
+    refused: dict[str, str] = {}
+    # Twice, since one value may be valid only beside a later one.
+    for name in (name for name in (*given, *given) if name not in kept):
+        if faults := _faults(kept | {name: given[name]}):
+            refused[name] = faults[0]
+        else:
+            kept[name] = given[name]
+    for name in (name for name in given if name not in kept):
+        origin = result.variables.pop(name).origin
+        if refused[name].endswith("quote it"):
+            raise BadInput(f"{origin} has a value that was not read as text; quote it.")
+        result.warnings.append(f"{origin} is left out: {cause(refused[name])}.")
+    # As the check reads them, so that the file does not depend on how the input was typed.
+    read, _ = settings.resolve(kept, kept.get)
+    for name in kept.keys() - {"nvidia_driver_pools", f"{DRA}_enabled"}:
+        result.variables[name] = Variable(read[name], result.variables[name].origin)
+
+
+def _faults(values: Object) -> list[str]:
+    return settings.resolve(values, values.get)[1]
+
+
+def _has_references(name: str, value: Any) -> bool:
+    sources = (str(entry.get("valueFrom")) for entry in (value if name.endswith("_env") else ()))
+    return any("KeyRef" in source for source in sources)

@@ -1,0 +1,52 @@
+"""Reads a GPU Operator's settings, and writes ours to a file."""
+
+from pathlib import Path
+
+from ...module_utils import _files
+from .._cluster.api import ClusterError
+from .._importing import output, reading
+from .._importing.model import BadInput
+from .._importing.translation import translate
+from .preflight import check_settings
+from .task import Result, RunStopped, Task, connect, stopped_by
+
+
+def run(task: Task) -> Result:
+    states = task.states()
+    check_settings(states)
+    state = next((state for state in states if state.settings.in_cluster), states[0])
+    settings, check_mode = state.settings, state.scope.check_mode
+    path = Path(settings["nvidia_import_output"]).expanduser().absolute()
+    try:
+        if settings["nvidia_import_path"]:
+            documents = reading.from_path(Path(settings["nvidia_import_path"]).expanduser().absolute(), path)
+        else:
+            documents = reading.from_cluster(connect(settings, first_contact=True))
+        result = translate(documents)
+        changed = save(path, output.as_text(result), settings["nvidia_import_overwrite"], check_mode)
+    except BadInput as error:
+        raise RunStopped("bad_settings", f"{output.one_line(str(error))} Nothing was written.") from None
+    except ClusterError as error:
+        raise stopped_by(error) from None
+    task.say(output.summary(result, f"{path}{' (not written in check mode)' * (changed and check_mode)}"))
+    return {"changed": changed}
+
+
+def save(path: Path, text: str, overwrite: bool, check_mode: bool) -> bool:
+    try:
+        exists = path.is_symlink() or path.exists()
+        if exists and not path.is_file():
+            raise BadInput(f"{path} is no regular file. Set nvidia_import_output.")
+        if exists and _files.read(path) == text:
+            return False
+        if exists and not overwrite:
+            raise BadInput(f"{path} exists. Set another nvidia_import_output, or nvidia_import_overwrite: true.")
+        if not check_mode:
+            if not exists:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                # Private, since an environment may hold secrets. This fails if another run was quicker.
+                path.touch(0o600, exist_ok=False)
+            _files.write(path, text)
+    except OSError as error:
+        raise BadInput(f"{path} cannot be written: {error.strerror}. Set nvidia_import_output.") from None
+    return True

@@ -1,0 +1,339 @@
+"""What import_operator makes of each kind of input."""
+
+import json
+import re
+from functools import reduce
+
+import pytest
+import yaml
+from ansible.parsing.dataloader import DataLoader
+from ansible.template import Templar, trust_as_template
+from ansible.utils.vars import transform_to_native_types
+
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster import manifests
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster.api import Api
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._importing import fields, output, parsing, reading
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._importing.model import BadInput
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._importing.translation import translate
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._names import CLUSTER_ROLES
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning import layouts
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._stages.import_operator import save
+from lab.layout import CHECKOUT
+from tests import gpucluster
+from tests.builders import settings
+from tests.harness import play
+
+SECRET = "hunter2"
+HOST_ROLES = ("nvidia_driver", "nvidia_toolkit")
+TEMPLATES = [gpucluster.AWKWARD, "{{ 6 * 7 }}", "{% if 1 %}x{% endif %}", "a{# b #}", "#jinja2:trim_blocks:1\nx\n\n"]
+SLICES = "version: v1\nsharing:\n  timeSlicing:\n    resources:\n    - {name: nvidia.com/gpu, replicas: 4}\n"
+COUNTERS = "DCGM_FI_DEV_GPU_TEMP, gauge, Heat."
+
+
+def resource(kind, name, created=None, **spec):
+    metadata = {"name": name, **({"creationTimestamp": created} if created else {})}
+    return {"apiVersion": reading.API_VERSIONS[kind], "kind": kind, "metadata": metadata, "spec": spec}
+
+
+def config_map(name, **data):
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data}
+
+
+VALUES = {
+    "driver": {"version": "580.178.04", "kernelModuleType": "open", "rdma": {"enabled": True}},
+    "toolkit": {"version": "v1.20.0-ubuntu20.04", "env": [gpucluster.env("TOKEN", SECRET)]},
+    "devicePlugin": {"config": {"create": True, "name": "c", "default": "any", "data": {"any": SLICES, "b": "x"}}},
+    "dcgmExporter": {"env": [gpucluster.env("A", "🚀")], "serviceMonitor": {"enabled": False, "interval": "5s"}},
+    "daemonsets": {"podSecurityContext": {"runAsNonRoot": False}},
+    "gds": {"enabled": True},
+}
+POLICY = resource("ClusterPolicy", "p", driver={"version": "580.178.04"}, mig={"strategy": "mixed"})
+POOL = resource("NVIDIADriver", "new", version="595", nodeSelector={"pool": "new"}, usePrecompiled=True)
+
+
+class Imported:
+    """The file as Ansible loads it. It has passed the settings check and is rendered."""
+
+    def __init__(self, documents):
+        result = translate(documents)
+        self.text = output.as_text(result)
+        self.said = output.summary(result, "") + "\n".join(re.findall(r"^#.*", self.text, re.M))
+        source = Templar().template(DataLoader().load(trust_as_template(self.text)))
+        self.variables = transform_to_native_types(source)
+        chosen = settings(**self.variables)
+        placement = {"node": set(filter(chosen.wants_pods, CLUSTER_ROLES))}
+        layout = layouts.of(placement, ["resource.k8s.io/v1", "monitoring.coreos.com/v1"])
+        self.objects = [item for items in manifests.render(chosen, layout).values() for item in items]
+        self.on = {role.removeprefix("nvidia_") for role in (*CLUSTER_ROLES, *HOST_ROLES) if chosen.wants(role)}
+
+    def __getitem__(self, name):
+        return self.variables[f"nvidia_{name}"]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def from_file(content):
+        path = tmp_path / "input"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return reading.from_path(path, tmp_path / "output.yml")
+
+    return from_file
+
+
+def test_the_import_and_the_docs_have_the_same_table():
+    rows = re.findall(r"^\| `(.+?)` \| `(.+?)`", (CHECKOUT / "docs/gpucluster.md").read_text(), re.M)
+    assert dict(rows) == fields.WITH_DRA
+
+
+def test_each_gpucluster_field_reaches_its_object():
+    spec = {}
+    for field, _, value, *_ in gpucluster.FIELDS:
+        *blocks, key = field.split(".")
+        if key == "healthcheck":
+            value = {"port": value} if value > 0 else {"enabled": False}
+        elif key == "env":
+            value = [gpucluster.env(*pair) for pair in value.items()]
+        elif key in ("interval", "scrapeTimeout"):
+            value = {60: "1m", 20: "20s"}[value]
+        reduce(lambda block, name: block.setdefault(name, {}), blocks, spec)[key] = value
+    imported = Imported([resource("GPUCluster", "gpu-cluster", **spec)])
+    assert gpucluster.missing(imported.objects) == []
+    assert "No counterpart" not in imported.text
+
+
+DRA_CHART = {"gpuCluster": {"deployCR": True}, "clusterPolicy": {"deployCR": False}}
+
+
+@pytest.mark.parametrize(
+    ("documents", "on"),
+    [
+        ([{}], "driver toolkit device_plugin dcgm_exporter"),
+        ([{"driver": {"enabled": False}, "toolkit": {"enabled": "no"}}], "device_plugin dcgm_exporter"),
+        ([DRA_CHART], "dra dcgm_exporter"),
+        ([DRA_CHART | {"driver": {"nvidiaDriverCRD": {"enabled": True}}}], "driver dra dcgm_exporter"),
+        ([POLICY], "driver toolkit device_plugin dcgm dcgm_exporter"),
+        ([resource("GPUCluster", "g")], "dra"),
+        ([resource("GPUCluster", "g", dcgmExporter={}, dcgm={}), POOL], "driver dra dcgm_exporter"),
+        ([POOL], "driver toolkit dra dcgm_exporter"),
+    ],
+)
+def test_what_is_left_out_gets_the_operators_default(documents, on):
+    imported = Imported(documents)
+    assert imported.on == set(on.split())
+    assert any(item["kind"] == "DaemonSet" for item in imported.objects)
+
+
+def test_compute_domains_are_on_only_with_their_block():
+    documents = ([resource("GPUCluster", "g", draDriver=block)] for block in ({}, {"computeDomains": {}}))
+    assert [Imported(each)["dra_compute_domains_enabled"] for each in (*documents, [DRA_CHART])] == [False, True, True]
+
+
+def test_helm_values():
+    imported = Imported([{"driver": {"version": "570.1", "env": [{"name": "X"}]}}, VALUES])
+    pool = {"name": "default", "default": True, "version": "580.178.04", "flavor": "open", "peermem_enabled": True}
+    assert imported["driver_pools"] == [pool]
+    assert imported["toolkit_version"] == "1.20.0"
+    assert (imported["device_plugin_sharing"], imported["device_plugin_replicas"]) == ("time_slicing", 4)
+    assert imported["dcgm_exporter_service_monitor_scrape_timeout"] == 5
+    assert imported.text.endswith(
+        "in Helm values:\n# - devicePlugin.config.data.b\n# - driver.env: X\n# - gds.enabled: true\n"
+        "# - toolkit.env: TOKEN\n"
+    )
+
+
+def test_each_driver_becomes_a_pool():
+    assert Imported([POOL, POLICY])["driver_pools"] == [
+        {"name": "default", "default": True, "version": "580.178.04"},
+        {"name": "new", "node_selector": {"pool": "new"}, "branch": "595"},
+    ]
+    policy = {"maxParallelUpgrades": 3, "maxUnavailable": "10%", "podDeletion": {"force": True}}
+    default = resource("NVIDIADriver", "rest", default=True, version="sha256:00", upgradePolicy=policy)
+    imported = Imported([POLICY, POOL, default, resource("NVIDIADriver", "grid", driverType="vgpu")])
+    assert [pool["name"] for pool in imported["driver_pools"]] == ["rest", "new"]
+    rollout = [imported[f"rollout_{name}"] for name in ("initial_batch", "max_unavailable", "evict_unmanaged")]
+    assert rollout == [3, "10%", True]
+    assert "nvidia_rollout_busy_nodes" not in imported.variables
+    for words in ("grid gives no pool", "version names no release", "- driver.version", "- usePrecompiled"):
+        assert words in imported.said
+
+
+def test_the_oldest_gpucluster_counts_and_may_have_the_earlier_shape():
+    paths = {"rootFS": "/host", "driverInstallDir": "/run/nvidia/driver"}
+    plugin = {"gpus": {"kubeletPlugin": {"healthcheckPort": 7000}}}
+    old = resource("GPUCluster", "z", "2026-01-01T00:00:00Z", draDriver=plugin, hostPaths=paths)
+    kyverno = POLICY | {"apiVersion": "kyverno.io/v1"}
+    imported = Imported(
+        [resource("GPUCluster", "a"), resource("GPUCluster", "b", "2026-02-01T00:00:00Z"), old, kyverno]
+    )
+    values = [imported[name] for name in ("dra_gpus_healthcheck_port", "cluster_host_root", "driver_root")]
+    assert values == [7000, "/host", "/"]
+    assert re.findall(r"Ignored: (.*?):", imported.said) == ["ClusterPolicy p", "GPUCluster b", "GPUCluster a"]
+    assert "Ignored: GPUCluster z: ClusterPolicy p takes precedence" in Imported([old, POLICY]).said
+
+
+def test_config_maps_are_read_or_asked_for():
+    exporter = {"config": {"name": "m"}, "env": [gpucluster.env("DCGM_EXPORTER_COLLECTORS", "/theirs.csv")]}
+    policy = resource("ClusterPolicy", "p", devicePlugin={"config": {"name": "c"}}, dcgmExporter=exporter)
+    alone = Imported([policy])
+    assert "any GPU sharing is lost" in alone.said
+    assert "nvidia_dcgm_exporter_config_map names objects that you must copy" in alone.said
+    whole = Imported([policy, config_map("c", any=SLICES), config_map("m", **{"dcgm-metrics.csv": COUNTERS})])
+    assert (whole["device_plugin_replicas"], whole["dcgm_exporter_counters"]) == (4, COUNTERS)
+    assert whole["dcgm_exporter_env"] == []
+    uneven = config_map("c", any=SLICES + "    - {name: nvidia.com/mig-1g.10gb, replicas: 2}\n")
+    assert "no GPU is shared" in Imported([policy, uneven]).said
+
+
+def test_what_would_break_a_node_here_is_pointed_out():
+    env = [gpucluster.env("DEVICE_LIST_STRATEGY", "envvar"), gpucluster.env("DEVICE_ID_STRATEGY", "index")]
+    sandbox = {"enabled": True, "defaultWorkload": "vm-passthrough"}
+    imported = Imported([{"devicePlugin": {"env": env}, "sandboxWorkloads": sandbox}])
+    assert imported["device_plugin_env"] == env[1:]
+    assert "Ignored: DEVICE_LIST_STRATEGY" in imported.said
+    assert "Set nvidia_workload_type" in imported.said
+
+
+def test_a_value_that_we_refuse_is_reported_and_no_secret_is_shown():
+    dra = {"repository": f"me:{SECRET}@example.com", "featureGates": {"DynamicMIG": True, "MPSSupport": True}}
+    dcgm = {"env": [f"TOKEN={SECRET}"], "args": {"a": SECRET}, "password": SECRET, "version": "v9"}
+    secret = {"kind": "Secret", "metadata": {"name": "s"}, "stringData": {"a": SECRET}}
+    imported = Imported([resource("GPUCluster", "g", draDriver=dra, dcgm=dcgm), secret])
+    left_out = re.findall(r"To do: GPUCluster g: (\S+) is left out", imported.said)
+    assert left_out == ["draDriver.repository", "draDriver.featureGates", "dcgm.env", "dcgm.args"]
+    assert imported["dcgm_version"] == "v9"
+    assert SECRET not in imported.text + imported.said
+
+
+@pytest.mark.parametrize("line_break", ["\n", "\r", "\x85", "\u2028", "\u2029", "\x00\x1b\n"])
+def test_nothing_breaks_out_of_a_comment(line_break):
+    name = f"x{line_break}ansible_user: mallory"
+    imported = Imported([resource("GPUCluster", name, **{name: 1}), {"kind": name}])
+    assert imported.variables == Imported([resource("GPUCluster", "g")]).variables
+
+
+def test_imported_text_stays_text():
+    texts = [*TEMPLATES, "true", "1.10", "~", "a\n...\n---\nb: c\n\n", "x " * 200, "\u2028\x85"]
+    assert Imported([{"dcgm": {"args": texts}}])["dcgm_args"] == texts
+
+
+CLEAN = yaml.safe_dump(VALUES, allow_unicode=True)
+VARIANTS = {
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "bom": f"\ufeff{CLEAN}",
+    "utf-16": CLEAN.replace("\n", "\r\n").encode("utf-16"),
+    "quoted": CLEAN.replace(": true", ': "True"').replace(": false", ": 'off'"),
+    "empty keys": CLEAN.replace("driver:\n", "driver:\n  enabled:\n  image: ''\n") + "dcgm:\ngfd:\n  env: []\n---\n",
+    "helm get values": f"USER-SUPPLIED VALUES:\n{CLEAN}",
+    "json": "\ufeff" + json.dumps(VALUES, indent="\t"),
+}
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_files_as_people_save_them(read, variant):
+    assert output.as_text(translate(read(VARIANTS[variant]))) == output.as_text(translate([VALUES]))
+
+
+def test_documents_lists_and_directories(read, tmp_path):
+    listing = {"apiVersion": "v1", "kind": "List", "items": [POLICY, POOL]}
+    for text in (yaml.safe_dump_all([POLICY, POOL]), yaml.safe_dump(listing), json.dumps(listing)):
+        assert read(text) == [POLICY, POOL]
+    for name, document in {"a.json": POLICY, "b.YAML": POOL, "output.yml": {"nvidia_dra_enabled": False}}.items():
+        (tmp_path / name).write_text(json.dumps(document))
+    assert reading.from_path(tmp_path, tmp_path / "output.yml") == [POLICY, POOL]
+    with pytest.raises(BadInput, match="is no file"):
+        reading.from_path(tmp_path / "missing.yml", tmp_path / "output.yml")
+    with pytest.raises(BadInput, match="must differ"):
+        reading.from_path(tmp_path / "a.json", tmp_path / "a.json")
+
+
+def aliases(levels, width):
+    return "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * width}]\n" for n in range(levels))
+
+
+REFUSED = {
+    "holds no YAML or JSON document": "# nothing\n",
+    "neither Helm values nor": SECRET,
+    "no key of the GPU Operator's chart": f"password: {SECRET}",
+    "has no Helm values, ClusterPolicy": "kind: Pod",
+    "a spec but no kind": "spec: {driver: {}}",
+    "driver is outside spec": "kind: ClusterPolicy\nspec:\ndriver: {enabled: false}",
+    "line 2: this is not YAML": f"driver:\n\tpassword: {SECRET}",
+    "control character": f"driver: {SECRET}\0",
+    "not text in UTF-8": b"driver: \xe9",
+    "ansible-vault": "$ANSIBLE_VAULT;1.1;AES256\n00",
+    "line 2: this key is there twice": "driver: {}\ndriver: {}",
+    "starts with !": f"driver: !{SECRET}",
+    "refers to itself or to nothing": f"driver: &{SECRET} [*{SECRET}]",
+    "driver.enabled must be true or false": "driver: {enabled: flase}",
+    "driver must be a mapping": f"driver: {SECRET}",
+    "driver.version was read as a number": "driver: {version: 580.10}",
+    "dcgm.version has a value that was not read as text": "dcgm: {version: 4.10}",
+    "dcgm.resources has text where": f"dcgm: {{resources: {{limits: {json.dumps(aliases(12, 9))}}}}}",
+    "must be true, not both": "gpuCluster: {deployCR: true}",
+    "may have one default": yaml.safe_dump_all(resource("NVIDIADriver", name, default=True) for name in "ab"),
+    "limit of 4 MiB.$": "#" * (parsing.MAX_BYTES + 1),
+    "limit of 4 MiB, with aliases": f"a: &a {'x' * 100_000}\nb: [{'*a,' * 50}]",
+    "line 1: the nesting is over the limit of 64 levels": "[" * 1_000_000,
+    "line 64: the nesting": aliases(70, 1),
+    "limit of 100,000 keys and values": aliases(12, 9),
+}
+
+
+@pytest.mark.parametrize("words", REFUSED)
+def test_bad_input_is_refused_with_its_cause(read, words):
+    with pytest.raises(BadInput, match=words) as refusal:
+        translate(read(REFUSED[words]))
+    assert SECRET not in str(refusal.value)
+
+
+def test_the_cluster_gives_the_objects_and_the_plugins_config_map():
+    class Cluster(Api):
+        server = "https://cluster.invalid"
+
+        def __init__(self, *objects):
+            self.objects, self.asked = objects, []
+
+        def items(self, api_version, kind, namespace="", **selectors):
+            self.asked.append((namespace, selectors))
+            return (item for item in self.objects if (item["apiVersion"], item["kind"]) == (api_version, kind))
+
+    policy = resource("ClusterPolicy", "p", devicePlugin={"config": {"name": "c"}}) | {"status": {"namespace": "op"}}
+    cluster = Cluster(policy, POOL, config_map("c", any=SLICES))
+    assert reading.from_cluster(cluster) == list(cluster.objects)
+    assert cluster.asked[-1] == ("op", {"field_selector": "metadata.name=c"})
+    with pytest.raises(BadInput, match="has no ClusterPolicy"):
+        reading.from_cluster(Cluster())
+
+
+def test_a_file_is_replaced_only_on_request_and_never_in_check_mode(tmp_path):
+    path = tmp_path / "group_vars/gpu_nodes.yml"
+    assert save(path, "a", overwrite=False, check_mode=True)
+    assert list(tmp_path.iterdir()) == []
+    assert [save(path, "a", overwrite=False, check_mode=False) for _ in range(2)] == [True, False]
+    for check_mode in (True, False):
+        with pytest.raises(BadInput, match="nvidia_import_overwrite"):
+            save(path, "b", overwrite=False, check_mode=check_mode)
+    assert save(path, "b", overwrite=True, check_mode=True)
+    assert (path.read_text(), path.stat().st_mode & 0o777) == ("a", 0o600)
+    assert save(path, "b", overwrite=True, check_mode=False)
+    assert path.read_text() == "b"
+    with pytest.raises(BadInput, match="no regular file"):
+        save(tmp_path, "b", overwrite=True, check_mode=False)
+
+
+def test_the_playbook_writes_group_vars_that_render_takes(tmp_path):
+    source, inventory, objects = tmp_path / "values.yml", tmp_path / "inventory", tmp_path / "objects.yml"
+    source.write_text(yaml.safe_dump(VALUES | {"dcgmExporter": {"args": [*TEMPLATES, SECRET]}}))
+    paths = {"nvidia_import_path": str(source), "nvidia_import_output": str(inventory / "group_vars/gpu_nodes.yml")}
+    run = play("import_operator", "-vvv", "--diff", inventory=None, **paths).succeeded()
+    assert run.changed == 1
+    assert "Settings with no counterpart" in run.output
+    assert SECRET not in run.output
+    (inventory / "hosts").write_text("[gpu_nodes]\ngpu1.invalid\n")
+    play("render", inventory=inventory, nvidia_render_path=str(objects)).succeeded()
+    pods = [item["spec"]["template"]["spec"] for item in yaml.safe_load_all(objects.read_text()) if is_exporter(item)]
+    assert [pod["containers"][0]["args"] for pod in pods] == [[*TEMPLATES, SECRET]]
+
+
+def is_exporter(item):
+    return item["kind"] == "DaemonSet" and "exporter" in item["metadata"]["name"]
