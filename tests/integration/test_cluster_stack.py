@@ -4,6 +4,7 @@ import itertools
 import json
 
 import pytest
+import yaml
 
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster import connection, manifests, probe_pods
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._names import CLUSTER_ROLES, DCGM_ROLES
@@ -153,6 +154,22 @@ def test_the_api_server_accepts_every_combination_of_switches():
     if HAS_V1:
         rendered = manifests.render(settings(**gpucluster.ALL_SET), shape).values()
         assert gpucluster.missing(api.apply(item, dry_run=True) for items in rendered for item in items) == []
+
+
+def test_import_operator_reads_the_live_cluster(site, tmp_path):
+    define_kind("nvidia.com", "v1", "ClusterPolicy", "clusterpolicies")
+    slices = "sharing: {timeSlicing: {resources: [{name: nvidia.com/gpu, replicas: 4}]}}"
+    create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "slices"}, "data": {"any": slices}})
+    spec = {"driver": {"version": "580.178.04"}, "devicePlugin": {"config": {"name": "slices"}}}
+    policy = {"apiVersion": "nvidia.com/v1", "kind": "ClusterPolicy", "metadata": {"name": "policy"}}
+    create(policy | {"spec": spec, "status": {"namespace": "default"}})
+    path = tmp_path / "imported.yml"
+    run = site(playbook="import_operator", nvidia_import_output=str(path))
+    client.kubectl("delete crd/clusterpolicies.nvidia.com configmap/slices")
+    assert run.succeeded().changed == 1
+    imported = yaml.safe_load(path.read_text())
+    assert imported["nvidia_driver_pools"] == [{"name": "default", "default": True, "version": "580.178.04"}]
+    assert settings(**imported)["nvidia_device_plugin_replicas"] == 4
 
 
 @pytest.mark.skipif(not HAS_V1, reason="the remaining behaviour does not depend on the version")

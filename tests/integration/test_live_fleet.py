@@ -216,7 +216,7 @@ def test_drift_is_repaired_and_tags_choose_the_roles():
     client.kubectl("delete deviceclass mig.nvidia.com")
 
     run = play("site", "--tags nvidia_driver").succeeded()
-    assert set(run.statuses.values()) == {"pending"}
+    assert run.statuses == {"gpu1": "pending", "gpu2": "pending", "gpu3": "ready"}
     assert client.succeeds("gpu1", "systemctl is-active nvidia-persistenced && ! test -e /var/run/cdi/nvidia.yaml")
 
     assert set(play("site").succeeded().statuses.values()) == {"ready"}
