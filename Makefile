@@ -1,6 +1,6 @@
 PYTHON ?= python3
 NODES ?= 3
-SLOW_SCENARIOS := lifecycle roles
+SLOW_SCENARIOS := lifecycle roles switches
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 unexport PYTHONDONTWRITEBYTECODE  # or every playbook run compiles the plugins again
