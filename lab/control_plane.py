@@ -88,7 +88,7 @@ def start_api_server() -> None:
         "kube-apiserver",
         binaries() / "kube-apiserver",
         *_gates(),
-        f"--runtime-config=resource.k8s.io/{RESOURCE_VERSIONS[VERSION]}=true",
+        f"--runtime-config={','.join(f'resource.k8s.io/{version}=true' for version in _served())}",
         "--kubelet-preferred-address-types=InternalIP",
         f"--etcd-servers={ETCD_URL}",
         f"--bind-address={layout.GATEWAY}",
@@ -107,6 +107,11 @@ def start_api_server() -> None:
         f"--service-account-signing-key-file={KEY}",
     )
     wait_for(f"the API server (see {layout.LOGS})", _ready)
+
+
+def _served() -> list[str]:
+    """The components of 1.33 read v1beta1 themselves, and never become ready without it."""
+    return ["v1beta1", "v1beta2"] if RESOURCE_VERSIONS[VERSION] == "v1beta2" else [RESOURCE_VERSIONS[VERSION]]
 
 
 def _gates() -> list[str]:
