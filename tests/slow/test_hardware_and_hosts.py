@@ -190,7 +190,7 @@ def test_a_failed_build_puts_the_earlier_set_back_and_shows_the_log():
     before = {node: packages(node) for node in nodes}
     for node in nodes:
         client.set_fault(node, "dkms", 595)
-    run = site(*nodes, nvidia_driver_branch=595)
+    run = site(*nodes, nvidia_driver_branch=595, nvidia_rollout_max_failures=2)
     for node in nodes:
         assert run.outcome(node) == ("failed", "rolled_back")
         assert (packages(node), loaded_driver(node)) == (before[node], NEWEST_580)
