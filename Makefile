@@ -22,7 +22,7 @@ lint: setup
 	$(BIN)/mypy
 	ANSIBLE_INVENTORY=inventories/kubernetes $(BIN)/ansible-lint
 
-test-unit: setup
+test-unit: setup .venv/bundle
 	$(BIN)/pytest -q tests/unit tests/monitoring tests/browser
 
 test-lab: setup
@@ -40,6 +40,11 @@ setup: .venv/.installed
 	$(PYTHON) -m venv .venv || { apt-get update && apt-get install --yes python3-venv && $(PYTHON) -m venv .venv; }
 	$(BIN)/pip install --quiet "$$(grep '^uv==' requirements-dev.txt)"
 	$(BIN)/uv pip sync --quiet --compile-bytecode --python .venv requirements-dev.txt
+	touch $@
+
+# awx.awx and kubernetes.core, for the tests and benchmarks that name them. They stay off every other run's path.
+.venv/bundle: .venv/.installed
+	$(BIN)/uv pip install --quiet --no-deps --python .venv --target $@ ansible==12.0.0
 	touch $@
 
 lock: setup
