@@ -20,6 +20,8 @@ DIRECTORY = layout.STATE / "control-plane"
 CERTIFICATE = DIRECTORY / "server.crt"
 KEY = DIRECTORY / "server.key"
 ETCD_URL = "http://127.0.0.1:23790"
+# Where pods find the API server.
+SERVICE_ADDRESS = "10.214.0.1"
 
 
 def binaries() -> Path:
@@ -40,7 +42,8 @@ def create_credentials(node_names: list[str]) -> dict[str, str]:
     DIRECTORY.mkdir(parents=True)
     run(
         *("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "365", "-subj", "/CN=lab"),
-        *("-addext", f"subjectAltName=IP:{layout.GATEWAY}", "-addext", "keyUsage=digitalSignature,keyCertSign"),
+        *("-addext", f"subjectAltName=IP:{layout.GATEWAY},IP:{SERVICE_ADDRESS}"),
+        *("-addext", "keyUsage=digitalSignature,keyCertSign"),
         *("-keyout", KEY, "-out", CERTIFICATE),
     )
     admin = secrets.token_hex()
@@ -48,16 +51,20 @@ def create_credentials(node_names: list[str]) -> dict[str, str]:
     rows = [f"{admin},admin,admin,system:masters"]
     rows += [f"{token},system:node:{name},{name},system:nodes" for name, token in tokens.items()]
     write(DIRECTORY / "tokens.csv", "\n".join(rows) + "\n", 0o600)
-    kubeconfig = {
+    write(layout.KUBECONFIG, kubeconfig(admin, CERTIFICATE), 0o600)
+    return tokens
+
+
+def kubeconfig(token: str, authority: Path) -> str:
+    config = {
         "apiVersion": "v1",
         "kind": "Config",
         "current-context": "lab",
         "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "admin"}}],
-        "clusters": [{"name": "lab", "cluster": {"server": layout.API_URL, "certificate-authority": str(CERTIFICATE)}}],
-        "users": [{"name": "admin", "user": {"token": admin}}],
+        "clusters": [{"name": "lab", "cluster": {"server": layout.API_URL, "certificate-authority": str(authority)}}],
+        "users": [{"name": "admin", "user": {"token": token}}],
     }
-    write(layout.KUBECONFIG, yaml.safe_dump(kubeconfig), 0o600)
-    return tokens
+    return yaml.safe_dump(config)
 
 
 def start() -> None:

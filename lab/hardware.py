@@ -1,12 +1,8 @@
 """Lays out what a node's hardware and firmware show, and the programs that play its kernel."""
 
-import json
 import platform
-import shutil
-from dataclasses import asdict
 from pathlib import Path
 
-from lab import layout
 from lab.catalog import drivers
 from lab.node import launcher
 from lab.node.kernel import GKE_ROOT
@@ -40,11 +36,6 @@ def lay_out(spec: NodeSpec, node: Path) -> None:
 
 
 def _programs(spec: NodeSpec, files: Path) -> None:
-    shutil.copytree(layout.SOURCE / "node", files / "opt/lab/lab/node", ignore=shutil.ignore_patterns("__pycache__"))
-    write(files / "opt/lab/machine.json", json.dumps(asdict(spec) | {"board": spec.board}))
-    (files / "opt/lab/faults").mkdir()
-    if spec.fault:
-        write(files / "opt/lab/faults" / spec.fault, "0")
     write(files / "usr/sbin/modprobe", launcher("modprobe"), 0o755)
     write(files / "usr/bin/dmesg", launcher("dmesg"), 0o755)
     write(files / "opt/lab/early-boot", launcher("early_boot"), 0o755)

@@ -21,12 +21,15 @@ from lab import (
 )
 from lab.shell import say, wait_for
 from lab.spec import NodeSpec
+from lab.vm import images as vm_images
+from lab.vm import pod_images
 
 
 def up(specs: list[NodeSpec]) -> None:
     """Start bare nodes, in place of any lab that is running or was killed."""
     prerequisites.check_machine()
-    prerequisites.install_packages()
+    has_vm = any(spec.is_vm for spec in specs)
+    prerequisites.install_packages(for_vm=has_vm)
     os.umask(0o022)
     _build_caches(specs)
     down()
@@ -41,11 +44,12 @@ def up(specs: list[NodeSpec]) -> None:
     members = {spec.name for spec in specs if spec.kubelet == "yes"}
     if members:
         control_plane.start()
+    patience = 600 if has_vm else 90
     for spec in specs:
         booted = partial(client.succeeds, spec.name, "systemctl is-active multi-user.target")
-        wait_for(f"{spec.name} to boot (see {layout.LOGS})", booted)
+        wait_for(f"{spec.name} to boot (see {layout.LOGS})", booted, patience)
     if members:
-        wait_for("the Nodes to be ready", lambda: members <= _schedulable_nodes())
+        wait_for("the Nodes to be ready", lambda: members <= _schedulable_nodes(), patience)
     say(f"{', '.join(spec.name for spec in specs)} up; the inventory is {layout.INVENTORY}")
 
 
@@ -59,10 +63,12 @@ def down() -> None:
 
 
 def _build_caches(specs: list[NodeSpec]) -> None:
-    releases = {"trixie"} | {spec.system.image for spec in specs}
+    releases = {"trixie"} | {spec.system.image for spec in specs if not spec.is_vm}
     with ThreadPoolExecutor() as pool:
         jobs = [pool.submit(images.root_file_system, release) for release in releases]
         jobs += [pool.submit(control_plane.binaries), pool.submit(repositories.directory)]
+        if any(spec.is_vm for spec in specs):
+            jobs += [pool.submit(vm_images.root_file_system), pool.submit(pod_images.archive)]
     for job in jobs:
         job.result()
     for spec in specs:

@@ -1,4 +1,4 @@
-"""One bridge, and a network namespace per node. Nodes have no route beyond the bridge."""
+"""One bridge, and a network namespace or a tap per node. Nodes have no route beyond the bridge."""
 
 import json
 from pathlib import Path
@@ -24,6 +24,13 @@ def attach(number: int) -> Path:
     address = f"{layout.node_address(number)}/{layout.PREFIX_LENGTH}"
     run("ip", "-n", name, "-batch", "-", stdin=f"address add {address} dev eth0\nlink set eth0 up\nlink set lo up\n")
     return Path("/run/netns", name)
+
+
+def attach_tap(number: int) -> str:
+    name = f"{PREFIX}{number}"
+    run("ip", "tuntap", "add", name, "mode", "tap")
+    run("ip", "link", "set", name, "master", BRIDGE, "up")
+    return name
 
 
 def remove() -> None:

@@ -2,14 +2,19 @@
 
 import json
 import os
+import shutil
 import sys
 import uuid
+from dataclasses import asdict
 from pathlib import Path
 
 from lab import control_plane, hardware, images, layout, network, processes, repositories, runtimes
 from lab.node import launcher
 from lab.shell import run, write
 from lab.spec import NodeSpec
+from lab.vm import files as vm_files
+from lab.vm import images as vm_images
+from lab.vm import kubelet as vm_kubelet
 
 SSH_KEY = layout.STATE / "ssh" / "client"
 HOST_KEY = layout.STATE / "ssh" / "host"
@@ -33,15 +38,32 @@ def create_ssh_keys() -> None:
 
 
 def start(spec: NodeSpec, number: int, kubelet_token: str) -> None:
-    image = images.root_file_system(spec.system.image)
+    image = vm_images.root_file_system() if spec.is_vm else images.root_file_system(spec.system.image)
     node = layout.node_directory(spec.name)
     files = node / "files"
     for directory in (files, node / "work", node / "root"):
         directory.mkdir(parents=True)
     _identity(spec, files)
     _logins(image, files)
-    hardware.lay_out(spec, node)
+    _stand_ins(spec, files)
     (_apt_sources if spec.system.codename else _dnf_sources)(spec, files)
+    (_start_vm if spec.is_vm else _start_container)(spec, number, kubelet_token)
+
+
+def _start_vm(spec: NodeSpec, number: int, kubelet_token: str) -> None:
+    files = layout.node_directory(spec.name) / "files"
+    vm_files.lay_out(number, files)
+    runtimes.lay_out(spec, files)
+    if spec.kubelet == "yes":
+        vm_kubelet.lay_out(number, kubelet_token, files)
+    boot = (sys.executable, "-m", "lab.vm.boot", spec.name, network.attach_tap(number))
+    processes.start(f"node-{spec.name}", "unshare", "--mount", *boot)
+
+
+def _start_container(spec: NodeSpec, number: int, kubelet_token: str) -> None:
+    image, node = images.root_file_system(spec.system.image), layout.node_directory(spec.name)
+    files = node / "files"
+    hardware.lay_out(spec, node)
     runtimes.lay_out(spec, files)
     if spec.kubelet == "yes":
         _kubelet(spec, number, kubelet_token, files)
@@ -72,6 +94,14 @@ def _identity(spec: NodeSpec, files: Path) -> None:
     for timer in ("apt-daily", "apt-daily-upgrade", "dpkg-db-backup", "dnf-makecache"):
         (files / "etc/systemd/system").mkdir(parents=True, exist_ok=True)
         (files / f"etc/systemd/system/{timer}.timer").symlink_to("/dev/null")
+
+
+def _stand_ins(spec: NodeSpec, files: Path) -> None:
+    shutil.copytree(layout.SOURCE / "node", files / "opt/lab/lab/node", ignore=shutil.ignore_patterns("__pycache__"))
+    write(files / "opt/lab/machine.json", json.dumps(asdict(spec) | {"board": spec.board}))
+    (files / "opt/lab/faults").mkdir()
+    if spec.fault:
+        write(files / "opt/lab/faults" / spec.fault, "0")
 
 
 def _logins(image: Path, files: Path) -> None:

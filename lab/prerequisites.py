@@ -26,6 +26,7 @@ PACKAGES = {
     "rpm": "rpmbuild",
     "systemd-container": "systemd-nspawn",
 }
+VM_PACKAGES = {"e2fsprogs": "debugfs", "qemu-system-x86": "qemu-system-x86_64"}
 
 
 def check_machine() -> None:
@@ -35,8 +36,8 @@ def check_machine() -> None:
         raise LabError(f"the lab needs root, to make network namespaces and boot containers. {ELSEWHERE}")
 
 
-def install_packages() -> None:
-    missing = [name for name, sign in PACKAGES.items() if not _present(sign)]
+def install_packages(*, for_vm: bool = False) -> None:
+    missing = [name for name, sign in (PACKAGES | (VM_PACKAGES if for_vm else {})).items() if not _present(sign)]
     if not missing:
         return
     if not shutil.which("apt-get"):

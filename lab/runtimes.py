@@ -40,6 +40,7 @@ def containerd(spec: NodeSpec) -> Path | None:
 
 def lay_out(spec: NodeSpec, files: Path) -> None:
     if tree := containerd(spec):
+        (files / "usr/bin").mkdir(parents=True, exist_ok=True)
         for program in ("containerd", "containerd-shim-runc-v2", "ctr"):
             shutil.copy(tree / "usr/bin" / program, files / "usr/bin")
     units = files / "etc/systemd/system"

@@ -28,6 +28,7 @@ SYSTEMS = {
 }
 
 CHOICES = {
+    "machine": ("container", "vm"),
     "os": tuple(SYSTEMS),
     "gpu": tuple(MODELS),
     "count": tuple(str(count) for count in range(17)),
@@ -43,6 +44,9 @@ CHOICES = {
     "binding": ("none", "vfio", "vgpu"),
     "fault": tuple(FAULTS),
 }
+# A VM has one image and one GPU.
+VM = {"machine": "vm", "os": "debian12", "count": "1"}
+VM_KEYS = ("machine", "kubelet", "user")
 
 
 @dataclass(frozen=True)
@@ -62,11 +66,16 @@ class NodeSpec:
     gated: str = "no"
     binding: str = "none"
     fault: str = ""
+    machine: str = "container"
 
     @property
     def board(self) -> str:
         """Eight GPUs of a model that comes on switch boards are on one."""
         return MODELS[self.gpu].board if self.count == "8" else ""
+
+    @property
+    def is_vm(self) -> bool:
+        return self.machine == "vm"
 
     @property
     def system(self) -> System:
@@ -95,4 +104,8 @@ def _parse_node(word: str) -> NodeSpec:
             raise LabError(f"{name}: {key!r} is not one of {', '.join(CHOICES)}")
         if value not in CHOICES[key]:
             raise LabError(f"{name}: {key} must be one of {', '.join(CHOICES[key])}, not {value!r}")
+    if options.get("machine") == "vm":
+        if others := [key for key in options if key not in VM_KEYS]:
+            raise LabError(f"{name}: a VM takes only the keys {', '.join(VM_KEYS)}, not {others[0]}")
+        options |= VM
     return NodeSpec(name, **options)

@@ -116,12 +116,12 @@ def driver_versions(node):
     return {version.partition("-")[0] for version in driver} | {loaded_driver(node)}
 
 
-def reboot(node):
+def reboot(node, timeout=90):
     boot_id = "cat /proc/sys/kernel/random/boot_id"
     before = client.ssh(node, boot_id)
     client.ssh(node, "systemd-run --on-active=1ms --timer-property=AccuracySec=1ms systemctl reboot")
     is_back = f'[ "$({boot_id})" != {before} ] && systemctl is-active multi-user.target'
-    wait_for("the reboot", lambda: client.succeeds(node, is_back))
+    wait_for("the reboot", lambda: client.succeeds(node, is_back), timeout)
 
 
 def example(name):

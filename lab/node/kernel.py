@@ -34,7 +34,16 @@ def is_played(module: str) -> bool:
     return module.startswith("nvidia") or module in IN_TREE
 
 
+def is_real() -> bool:
+    """In a VM the modules are NVIDIA's own, and only the toolkit's stand-in comes here."""
+    return machine.description()["machine"] == "vm"
+
+
 def load(module: str) -> None:
+    if is_real():
+        if subprocess.call(["/usr/sbin/modprobe", module]):
+            raise DriverError(f"failed to load the module {module}")
+        return
     if module in IN_TREE:
         (SYSFS / module).mkdir(exist_ok=True)
     if module in IN_TREE or loaded_version(module):
@@ -81,9 +90,16 @@ def holders(device_prefix: str) -> set[int]:
 
 def create_device(name: str) -> None:
     Path("/dev", name).parent.mkdir(exist_ok=True)
-    # The numbers of /dev/null, so that the node can be opened.
+    # Without a module, the numbers of /dev/null, so that the node can be opened.
     with contextlib.suppress(FileExistsError):
-        os.mknod(f"/dev/{name}", stat.S_IFCHR | 0o666, os.makedev(1, 3))
+        os.mknod(f"/dev/{name}", stat.S_IFCHR | 0o666, _real_number(name) if is_real() else os.makedev(1, 3))
+
+
+def _real_number(name: str) -> int:
+    if name.startswith("nvidia-uvm"):
+        major = next(row.split()[0] for row in Path("/proc/devices").read_text().splitlines() if "nvidia-uvm" in row)
+        return os.makedev(int(major), int(name.endswith("tools")))
+    return os.makedev(195, {"nvidiactl": 255, "nvidia-modeset": 254}.get(name) or int(name.removeprefix("nvidia")))
 
 
 def initialize_nvml() -> str:
