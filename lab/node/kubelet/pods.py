@@ -36,13 +36,18 @@ class Pods:
 def _sync_pod(pod: api.Object, state: PodState) -> bool:
     metadata = pod["metadata"]
     path = f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}"
+    has_ended = pod["status"].get("phase") in ("Succeeded", "Failed")
     if metadata.get("deletionTimestamp"):
         _stop(state)
         if state.prepared and not dra.plugin_is_running():
             return False  # only the plugin can unprepare a claim
+        state.prepared = False
+        if not has_ended:
+            # Only then are its claims released, for which a deletion in the foreground waits.
+            api.call("PATCH", f"{path}/status", {"status": {"phase": "Failed", "conditions": _readiness("False")}})
         api.call("DELETE", path, {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}})
         return True
-    if pod["status"].get("phase") in ("Succeeded", "Failed"):
+    if has_ended:
         state.prepared = False
         device_plugin.taken.pop(metadata["uid"], None)
         return True
@@ -83,10 +88,14 @@ def _run(pod: api.Object, state: PodState) -> api.Object:
         "hostIP": api.ADDRESS,
         # The lab has no pod network: the simulated exporter listens on the node's address.
         "podIP": api.ADDRESS,
-        "conditions": [{"type": kind, "status": ready} for kind in ("Ready", "ContainersReady")],
+        "conditions": _readiness(ready),
         "initContainerStatuses": statuses["initContainers"],
         "containerStatuses": statuses["containers"],
     }
+
+
+def _readiness(status: str) -> list[api.Object]:
+    return [{"type": kind, "status": status} for kind in ("Ready", "ContainersReady")]
 
 
 def _succeeded(status: api.Object) -> bool:
