@@ -17,7 +17,7 @@ KVM = ("-accel", "kvm", "-cpu", "host")
 EMULATION = ("-accel", "tcg", "-cpu", "Nehalem")
 KERNEL_OPTIONS = "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests net.ifnames=0"
 # As on a host that got the packages after it had booted: udev loads nouveau alone.
-FIRST_BOOT = "modprobe.blacklist=nvidia,nvidia_current_open"
+FIRST_BOOT = "modprobe.blacklist=nvidia_current_open,nvidia_current_open_drm"
 TRIAL_SECONDS = 8
 
 

@@ -1,11 +1,13 @@
 """Lays out what only a VM needs over its image: the network, and a host that nobody has set up for the driver."""
 
 import os
+import re
 import stat
 from pathlib import Path
 
 from lab import layout
 from lab.shell import write
+from lab.vm import images
 
 NETWORK_UNIT = """\
 [Unit]
@@ -34,6 +36,9 @@ def lay_out(number: int, files: Path) -> None:
     for path in (files / name for name in PACKAGES_SETUP):
         path.parent.mkdir(parents=True, exist_ok=True)
         os.mknod(path, stat.S_IFCHR, 0)  # how overlayfs marks a deleted file
+    # Its aliases, too, would keep udev from loading nouveau.
+    rules = (images.root_file_system() / f"etc/nvidia/{images.DRIVER}-open/nvidia-modprobe.conf").read_text()
+    write(files / "etc/modprobe.d/nvidia.conf", re.sub(r"(?m)^alias\spci:.*\n", "", rules))
 
 
 def add_service(files: Path, name: str, text: str) -> None:

@@ -29,7 +29,7 @@ def root_file_system() -> Path:
     options += [f"--customize-hook={hook}" for hook in INSTALL]
 
     def build(directory: Path) -> None:
-        say(f"building the VM's image with the driver {DRIVER} (once, about six minutes)")
+        say(f"building the VM's image with the driver {DRIVER} (once, some minutes)")
         # Without the security archive, which has a newer version of all but the open module.
         source = f"deb {ARCHIVE}/debian bookworm main contrib non-free non-free-firmware"
         common = ("--variant=minbase", KEYRING, "--dpkgopt=force-unsafe-io")
