@@ -21,13 +21,16 @@
   strategy: ansible.builtin.host_pinned
   tags: [always]
   vars:
-    _nvidia_turn: resumed
     _nvidia_slides: true
   tasks:
+    - name: Spare the hosts whose turn it is not
+      ansible.builtin.meta: end_host
+      when: _nvidia_fleet.turns[inventory_hostname] | default('') != 'resumed'
+
     - name: Apply
-      ansible.builtin.import_role:
+      ansible.builtin.include_role:
         name: gpufleet.stack._common
-        tasks_from: apply.yml
+        tasks_from: turn.yml
 
 - name: Change the hosts that have steps
   hosts: "{{ nvidia_hosts | default('gpu_nodes') }}"
@@ -35,13 +38,16 @@
   strategy: ansible.builtin.host_pinned
   tags: [always]
   vars:
-    _nvidia_turn: ready
     _nvidia_slides: true
   tasks:
+    - name: Spare the hosts whose turn it is not
+      ansible.builtin.meta: end_host
+      when: _nvidia_fleet.turns[inventory_hostname] | default('') != 'ready'
+
     - name: Apply
-      ansible.builtin.import_role:
+      ansible.builtin.include_role:
         name: gpufleet.stack._common
-        tasks_from: apply.yml
+        tasks_from: turn.yml
 
 - name: Close the busy hosts, and change them once their jobs have ended
   hosts: "{{ nvidia_hosts | default('gpu_nodes') }}"
@@ -49,13 +55,16 @@
   strategy: ansible.builtin.host_pinned
   tags: [always]
   vars:
-    _nvidia_turn: busy
     _nvidia_slides: true
   tasks:
+    - name: Spare the hosts whose turn it is not
+      ansible.builtin.meta: end_host
+      when: _nvidia_fleet.turns[inventory_hostname] | default('') != 'busy'
+
     - name: Apply
-      ansible.builtin.import_role:
+      ansible.builtin.include_role:
         name: gpufleet.stack._common
-        tasks_from: apply.yml
+        tasks_from: turn.yml
 
 - name: Prove the hosts and report
   hosts: "{{ nvidia_hosts | default('gpu_nodes') }}"

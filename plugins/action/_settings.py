@@ -29,7 +29,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         assert task_vars
         if MISSING:
             raise AnsibleActionFail(missing_required_lib(", ".join(MISSING), reason="on the controller"))
-        values, faults = settings.resolve(list(task_vars), self._value)
+        values, faults = settings.resolve(list(task_vars), lambda name: self._evaluated(task_vars[name]))
         if self._task.args["run"] == "uninstall":
             values, faults = settings.for_uninstall(values, faults)
         scope = self._scope(task_vars)
@@ -44,9 +44,9 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         HostState(name, scope, values, faults, notes=nvidia_role.notes(task_vars)).save()
         return {"changed": False}
 
-    def _value(self, name: str) -> object:
+    def _evaluated(self, value: object) -> object:
         try:
-            return transform_to_native_types(self._templar.resolve_variable_expression(name), redact=False)
+            return transform_to_native_types(self._templar.template(value), redact=False)
         except AnsibleError as error:
             raise BadValue(f"cannot be evaluated: {error}") from None
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
+from .._report.wording import some
+
 # A slot's phases. A waiting node is closed while its jobs finish: it counts against the budget, but holds up no canary.
 WAITING, DRAINING, CHANGING = "waiting", "draining", "changing"
 # A target that has rested this long starts with a canary again.
@@ -128,7 +130,7 @@ def stopped(ledger: Ledger, target: str, limits: Limits) -> Hold | None:
     failed = [node for node in ledger.targets.get(target, Progress()).failed if limits.covers(node)]
     if len(failed) < limits.max_failures:
         return None
-    return Hold("rollout_stopped", f"the rollout has stopped, because {', '.join(sorted(failed)[:5])} failed")
+    return Hold("rollout_stopped", f"the rollout has stopped, because {some(sorted(failed))} failed")
 
 
 def _hold(
@@ -154,9 +156,9 @@ def _hold(
     if node in unavailable and node not in ledger.slots:
         return None  # changing it takes nothing away
     if is_full:
-        return Hold("no_slot", f"the window is full with {', '.join(in_window[:5])}", active)
+        return Hold("no_slot", f"the window is full with {some(in_window)}", active)
     has_budget = node in unavailable or (node in ledger.slots and ledger.slots[node].closes)
     if wanted.closes and not has_budget and len(unavailable) >= limits.budget:
-        names = ", ".join(sorted(unavailable)[:5])
+        names = some(sorted(unavailable))
         return Hold("no_slot", f"the budget of {limits.budget} unavailable node(s) is spent on {names}", active)
     return None

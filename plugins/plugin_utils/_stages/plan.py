@@ -7,7 +7,7 @@ from .._cluster.api import ClusterError
 from .._cluster.model import Cluster, Node
 from .._planning import host as planning
 from .._planning.model import Step
-from . import gates, objects, report, slots
+from . import fleets, gates, objects, report, slots
 from . import state as store
 from .place import CLUSTER, INVENTORY
 from .state import HostState
@@ -21,14 +21,15 @@ def run(task: Task) -> Result:
     members = [state for state in surveyed if state.node]
     cluster: Cluster = store.read(CLUSTER)
     templates = _allocator_templates(members, cluster) if scope.playbook != "validate" else {}
-    lost = [state.name for state in states if state.halt and state.halt.status == "unreachable"]
+    fleets.note(states, cluster, store.read(INVENTORY))
     try:
-        slots.find(surveyed, cluster, store.read(INVENTORY), lost)
-        for state in surveyed:
-            state.templates = templates
-            _plan_host(state, cluster)
-        if scope.playbook != "validate":
-            slots.prepare(task, [state for state in surveyed if not state.halt])
+        for group in slots.read_ledgers(surveyed):
+            slots.find(group, cluster)
+            for state in group.states:
+                state.templates = templates
+                _plan_host(state, cluster)
+            if scope.playbook != "validate":
+                slots.prepare(task, group)
         objects.plan([state for state in members if not state.halt and scope.playbook != "validate"], cluster)
     except ClusterError as error:
         raise stopped_by(error) from None

@@ -1,28 +1,29 @@
 """A host's slot in the rollout: finding one that it still holds, taking one, and giving it back."""
 
 import contextlib
+import copy
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from ...module_utils import _checks
 from .. import _names
-from .._cluster import closing, events, nodes, reading
+from .._cluster import closing, events, nodes
 from .._cluster.api import ClusterError
 from .._cluster.model import Cluster
 from .._cluster.waiting import Poll
-from .._planning import maintenance, pools
+from .._planning import maintenance
 from .._planning.model import Disruption, Obstacle, disruption_of
 from .._report import printable
 from .._rollout import budget, liveness, stores
 from .._rollout.budget import CHANGING, DRAINING, WAITING, Ledger, Slot
-from . import gates
+from . import fleets
 from . import state as store
 from .state import HostState
 from .task import Result, Task, connect, failure
 
-FLEETS = "fleets"
 # Each turn is one more nested include. A turn grows longer, so that these last for any deadline.
 MAX_TURNS, FIRST_TURN_SECONDS, LONGEST_TURN_SECONDS = 100, 10, 600
 FIXES = {
@@ -32,33 +33,33 @@ FIXES = {
 }
 
 
+class Group(NamedTuple):
+    """The hosts that share a ledger, and that as the plan found it."""
+
+    states: list[HostState]
+    ledger: Ledger
+
+
 def ledger_of(state: HostState) -> stores.Store:
     if state.node:
         return stores.InCluster(connect(state.settings))
     return stores.OnController(state.settings["nvidia_rollout_state_dir"])
 
 
-def groups(states: list[HostState]) -> list[list[HostState]]:
-    """The hosts that share a ledger."""
+def read_ledgers(states: list[HostState]) -> list[Group]:
     by_place: dict[str, list[HostState]] = {}
     for state in states:
         by_place.setdefault("" if state.node else state.settings["nvidia_rollout_state_dir"], []).append(state)
-    return list(by_place.values())
+    return [Group(members, ledger_of(members[0]).read()) for members in by_place.values()]
 
 
-def find(states: list[HostState], cluster: Cluster, inventory_hosts: Collection[str], lost: Collection[str]) -> None:
-    """Note the fleets that the budget is a share of, and the slots that earlier runs have left."""
-    members = {state.node for state in states if state.node}
-    gpu_nodes = members | {name for name, node in cluster.nodes.items() if pools.is_gpu_node(node)}
-    others = {*inventory_hosts, *(state.name for state in states)} - {state.name for state in states if state.node}
-    store.write(FLEETS, {True: gpu_nodes, False: others - gpu_nodes, None: set(lost)})
-    for group in groups(states):
-        ledger = ledger_of(group[0]).read()
-        for state in group:
-            node = cluster.nodes.get(state.node)
-            state.found_slot = ledger.slots.get(state.member)
-            if node and node.closure and not state.found_slot:  # the Lease was deleted, or the closure is older
-                state.found_slot = Slot(state.name, "", "", DRAINING if node.closure.get("untouched") else CHANGING)
+def find(group: Group, cluster: Cluster) -> None:
+    """Note the slots that earlier runs have left."""
+    for state in group.states:
+        node = cluster.nodes.get(state.node)
+        state.found_slot = copy.copy(group.ledger.slots.get(state.member))
+        if node and node.closure and not state.found_slot:  # the Lease was deleted, or the closure is older
+            state.found_slot = Slot(state.name, "", "", DRAINING if node.closure.get("untouched") else CHANGING)
 
 
 def is_for_another_run(state: HostState) -> bool:
@@ -78,35 +79,26 @@ def is_for_another_run(state: HostState) -> bool:
     return of_maintain or not (plan.needs_slot or _is_whole(state))
 
 
-def limits(state: HostState) -> budget.Limits:
-    share, strategy, batch, failures = (
-        state.settings[f"nvidia_rollout_{name}"]
-        for name in ("max_unavailable", "strategy", "initial_batch", "max_failures")
-    )
-    in_cluster = bool(state.node)
-    return budget.Limits(store.read(FLEETS)[in_cluster], share, strategy, batch, failures, is_whole=in_cluster)
-
-
-def prepare(task: Task, states: list[HostState]) -> None:
+def prepare(task: Task, group: Group) -> None:
     """Once per run: forget the failures that no longer count, and tell each host what it can expect."""
-    for group in groups(states):
-        scope, shared, rules = group[0].scope, ledger_of(group[0]), limits(group[0])
-        ledger = shared.read()
-        if ledger.slots or any(progress.failed for progress in ledger.targets.values()):
-            forget = partial(_forget, group)
-            forget(ledger)
-            if scope.acts:
-                shared.update(forget)
-        guarded = [state for state in group if state.plan.needs_slot]
-        # One that is half changed may yet be proven, and then no longer counts as failed.
-        hopeful = any(state.found_half_changed for state in group)
-        for state in guarded:
-            if not hopeful and (hold := budget.stopped(ledger, state.plan.target, rules)):
-                state.halt = None if state.settings["nvidia_rollout_abort"] else _deferral(hold)
-            if min(rules.budget, len(guarded)) > task.forks:
-                state.notes.append(
-                    f"the budget is {rules.budget} nodes, but Ansible's forks keep the window to {task.forks}"
-                )
+    states, ledger = [state for state in group.states if not state.halt], group.ledger
+    if not states:
+        return
+    if ledger.slots or any(progress.failed for progress in ledger.targets.values()):
+        forget = partial(_forget, states)
+        forget(ledger)
+        if states[0].scope.acts:
+            ledger_of(states[0]).update(forget)
+    guarded, rules = [state for state in states if state.plan.needs_slot], fleets.limits(states[0])
+    # One that is half changed may yet be proven, and then no longer counts as failed.
+    hopeful = any(state.found_half_changed for state in states)
+    for state in guarded:
+        if not hopeful and (hold := budget.stopped(ledger, state.plan.target, rules)):
+            state.halt = None if state.settings["nvidia_rollout_abort"] else _deferral(hold)
+        if min(rules.budget, len(guarded)) > task.forks:
+            state.notes.append(
+                f"the budget is {rules.budget} nodes, but Ansible's forks keep the window to {task.forks}"
+            )
 
 
 def turn(state: HostState) -> str:
@@ -236,14 +228,15 @@ def _attempt(task: Task, state: HostState, run: str, ledger: Ledger) -> tuple[bu
     wanted = Slot(state.name, run, state.plan.target, phase, closes(state) or state.found_closed)
     if state.found_slot and state.found_closed:
         ledger.slots.setdefault(state.member, replace(state.found_slot, run=""))
-    hold = budget.take(
-        ledger,
-        state.member,
-        wanted,
-        limits(state),
-        partial(_down, state),
-        lambda slot: liveness.is_alive(slot.run, ledger),
-    )
+
+    def ask(ledger: Ledger, down: Callable[[HostState], Collection[str]]) -> budget.Hold | None:
+        is_active = partial(_is_active, ledger)
+        return budget.take(ledger, state.member, replace(wanted), fleets.limits(state), partial(down, state), is_active)
+
+    # A host may be kept waiting on what another has just seen. Any other answer takes a look of its own.
+    hold = ask(copy.deepcopy(ledger), fleets.down_lately)
+    if not (hold and hold.waits_for):
+        hold = ask(ledger, fleets.down)
     if not hold:
         _require_a_fresh_plan(state)
         ledger.heartbeats[run] = round(time.time())
@@ -268,11 +261,8 @@ def _is_whole(state: HostState) -> bool:
     return state.scope.selected == state.scope.roles == _names.ROLES
 
 
-def _down(state: HostState) -> Collection[str]:
-    if not state.node:
-        return set(store.read(FLEETS)[None])
-    nodes = reading.nodes(connect(state.settings)).values()
-    return [node.name for node in nodes if node.is_down or gates.is_gated(state, node)]
+def _is_active(ledger: Ledger, slot: Slot) -> bool:
+    return liveness.is_alive(slot.run, ledger)
 
 
 def _abandon(hosts: Collection[str], ledger: Ledger) -> None:

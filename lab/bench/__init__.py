@@ -1,0 +1,1 @@
+"""The benchmarks behind docs/performance.md. Each compares two things in one run on one machine."""

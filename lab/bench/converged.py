@@ -1,0 +1,53 @@
+"""A run of site that has nothing to do, against one ping, and the requests that it makes."""
+
+import re
+import subprocess
+from collections.abc import Iterator
+
+from lab import client, layout
+from lab.bench.controller import Controller
+from lab.bench.figures import Figure, medians
+from lab.shell import LabError, wait_for
+
+SITE = "gpufleet.stack.site"
+ROUNDS = 5
+PROXY_PORT = 18001
+
+
+def against_ping(controller: Controller, nodes: list[str], limit: float) -> Figure:
+    ping, only = controller.playbook("ping", {"ansible.builtin.ping": {}}), f"--limit={','.join(nodes)}"
+
+    def site() -> float:
+        cost = controller.play(SITE, only)
+        if any(host["status"] != "ready" or host["plan"]["steps"] for host in controller.report()["hosts"].values()):
+            raise LabError("the nodes are not converged")
+        return cost.seconds
+
+    ours, yardstick = medians(ROUNDS, site, lambda: controller.play(ping, only).seconds)
+    basis = f"{ours:.2f} s against {yardstick:.2f} s"
+    return Figure(f"Converged `site`, {len(nodes)} node(s), in pings", ours / yardstick, limit, basis)
+
+
+def requests(controller: Controller, nodes: list[str]) -> Iterator[Figure]:
+    few, many = (_requests_of_a_run(controller, some) for some in (nodes[:2], nodes))
+    scrapes = sum(path.endswith("/proxy/metrics") for path in many)
+    others = [sum(not path.endswith("/proxy/metrics") for path in paths) for paths in (few, many)]
+    basis = f"{others[0]} for 2 nodes and {others[1]} for {len(nodes)}, which also had {scrapes} scrapes"
+    yield Figure("API requests per further node, scrapes aside", (others[1] - others[0]) / (len(nodes) - 2), 0, basis)
+
+
+def _requests_of_a_run(controller: Controller, nodes: list[str]) -> list[str]:
+    """As kubectl's proxy logs them."""
+    cluster = {"name": "proxy", "cluster": {"server": f"http://127.0.0.1:{PROXY_PORT}"}}
+    context = {"name": "proxy", "context": {"cluster": "proxy"}}
+    kubeconfig = controller.file("proxy", {"clusters": [cluster], "contexts": [context], "current-context": "proxy"})
+    log, command = layout.LOGS / "proxy.log", [*client.kubectl_command(), "proxy", f"--port={PROXY_PORT}", "-v=3"]
+    with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output) as proxy:
+        try:
+            wait_for("the proxy", lambda: "Starting to serve" in log.read_text())
+            controller.play(SITE, f"--limit={','.join(nodes)}", nvidia_cluster_kubeconfig=str(kubeconfig))
+        finally:
+            proxy.terminate()
+    if not (paths := re.findall(r"Filter accepting \w+ (\S+)", log.read_text())):
+        raise LabError(f"{log} shows no request")
+    return paths

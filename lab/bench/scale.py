@@ -1,0 +1,122 @@
+"""plan for a large fleet: copies of one converged node in the real API server, with its survey replayed."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import urllib3
+import yaml
+
+from lab import client, control_plane, layout, processes
+from lab.bench.controller import Controller, Cost
+from lab.bench.figures import Figure
+from lab.shell import LabError
+
+Object = dict[str, Any]
+
+SIZES, PODS_PER_NODE, ROUNDS, WRITERS = (100, 1000), 20, 3, 8
+SERVER_FIELDS = ("uid", "resourceVersion", "creationTimestamp", "generateName", "generation")
+
+
+def figures(controller: Controller, model: str) -> Iterator[Figure]:
+    """Leaves the lab fit for nothing else."""
+    survey, copies = record_survey(controller, model), Copies(model)
+    for name in client.kubectl("get nodes -o jsonpath={..metadata.name}").split():
+        processes.stop(f"node-{name}")
+    for name in ("kube-scheduler", "kube-controller-manager"):  # they would act on nodes that have no kubelet
+        processes.stop(name)
+    client.kubectl("delete nodes,pods,resourceslices,resourceclaims --all --all-namespaces --force --wait=false")
+    small, large = (_plan(controller, copies.grow_to(size), survey) for size in SIZES)
+    basis = f"{large.seconds:.1f} s against {small.seconds:.1f} s"
+    yield Figure(f"`plan` for {SIZES[1]} nodes, against {SIZES[0]}", large.seconds / small.seconds, 12, basis)
+    yield Figure("Its largest process, in MiB", large.peak_mib, 1024)
+    per_host = (large.cpu_seconds - small.cpu_seconds) / (SIZES[1] - SIZES[0])
+    yield Figure("Its CPU time per further host, in ms", per_host * 1000, None)
+
+
+def record_survey(controller: Controller, model: str) -> Path:
+    path = controller.home / "survey.json"
+    saving = {"content": "{{ ansible_facts.gpufleet | to_json }}", "dest": str(path)}
+    tasks = (
+        {"gpufleet.stack.gpu_facts": {"include_runtime_config": True}},
+        {"ansible.builtin.copy": saving, "delegate_to": "localhost"},
+    )
+    controller.play(controller.playbook("record", *tasks, hosts=model))
+    return path
+
+
+def inventory(controller: Controller, names: list[str], survey: Path) -> Path:
+    variables = yaml.safe_load(layout.INVENTORY.read_text())["gpu_nodes"]["vars"]
+    variables |= {"ansible_connection": "replay", "replay_survey": str(survey)}
+    return controller.file("replayed.yml", {"gpu_nodes": {"hosts": dict.fromkeys(names), "vars": variables}})
+
+
+def _plan(controller: Controller, names: list[str], survey: Path) -> Cost:
+    hosts = inventory(controller, names, survey)
+    costs = [controller.play("gpufleet.stack.plan", inventory=hosts) for _ in range(ROUNDS)]
+    if [host["status"] for host in controller.report()["hosts"].values()] != ["ready"] * len(names):
+        raise LabError("the copies are not converged")
+    seconds, cpu_seconds = median(cost.seconds for cost in costs), median(cost.cpu_seconds for cost in costs)
+    return Cost(seconds, cpu_seconds, max(cost.peak_mib for cost in costs))
+
+
+class Copies:
+    """Of a Node with its ResourceSlices and our pods. Users' pods, each of a Job, fill it up."""
+
+    def __init__(self, model: str) -> None:
+        self._model, self._names = model, list[str]()
+        here = f"--field-selector spec.nodeName={model}"
+        self._node, self._slices = client.get(f"node {model}"), client.get(f"resourceslices {here}")
+        pods = client.get(f"pods --all-namespaces {here}")
+        self._pods = [pod for pod in pods if pod["metadata"]["ownerReferences"][0]["kind"] == "DaemonSet"]
+        token = yaml.safe_load(layout.KUBECONFIG.read_text())["users"][0]["user"]["token"]
+        headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        self._http = urllib3.PoolManager(headers=headers, ca_certs=str(control_plane.CERTIFICATE), maxsize=WRITERS)
+
+    def grow_to(self, size: int) -> list[str]:
+        new = [f"copy{number}" for number in range(len(self._names), size)]
+        with ThreadPoolExecutor(WRITERS) as pool:
+            list(pool.map(self._add, new))
+        self._names += new
+        return self._names
+
+    def _add(self, name: str) -> None:
+        copy = partial(self._copy, node=name)
+        node = copy(self._node, name)
+        node["status"]["nodeInfo"]["machineID"] = hashlib.md5(name.encode()).hexdigest()
+        self._send("POST", "/api/v1/nodes", node)
+        for number, item in enumerate(self._slices):
+            self._send("POST", f"/apis/{item['apiVersion']}/resourceslices", copy(item, f"{name}-{number}"))
+        for number, pod in enumerate(self._pods):
+            path = f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods"
+            created = self._send("POST", path, copy(pod, f"{name}-{number}"))
+            self._send("PUT", f"{path}/{name}-{number}/status", created | {"status": pod["status"]})
+        for number in range(len(self._pods), PODS_PER_NODE):
+            self._send("POST", "/api/v1/namespaces/default/pods", _users_pod(f"{name}-{number}", name))
+
+    def _copy(self, item: Object, name: str, node: str) -> Object:
+        copy: Object = json.loads(json.dumps(item).replace(f'"{self._model}"', f'"{node}"'))
+        metadata = {key: value for key, value in copy["metadata"].items() if key not in SERVER_FIELDS}
+        return copy | {"metadata": metadata | {"name": name}}
+
+    def _send(self, method: str, path: str, item: Object) -> Object:
+        response = self._http.request(method, f"{layout.API_URL}{path}", body=json.dumps(item))
+        if response.status >= 300:
+            raise LabError(f"{method} {path}: {response.data.decode()}")
+        return dict(response.json())
+
+
+def _users_pod(name: str, node: str) -> Object:
+    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": "train", "uid": "train", "controller": True}
+    environment = [{"name": f"SETTING_{number}", "value": str(number)} for number in range(10)]
+    resources = {"requests": {"cpu": "1", "memory": "1Gi"}}
+    container = {"name": "main", "image": "example.com/train:1", "env": environment, "resources": resources}
+    return {
+        "metadata": {"name": name, "labels": {"job-name": "train"}, "ownerReferences": [owner]},
+        "spec": {"nodeName": node, "containers": [container]},
+    }
