@@ -41,6 +41,7 @@ def figures(controller: Controller) -> Iterator[Figure]:
 
     items = f"{{{{ (lookup('file', '{changed()}') | from_json)['items'] }}}}"
     # A playbook loads a plugin once, and a first task with no objects pays for that.
+    contestants: tuple[list[Object], ...]
     contestants = ([], [_ours([])], [_ours([]), _ours(items)], [_core([])], [_core([]), _core(items)])
     nothing, *times, kubectl = medians(ROUNDS, *(partial(in_a_play, *tasks) for tasks in contestants), with_kubectl)
     ours, core, cold = times[1] - times[0], times[3] - times[2], times[1] - nothing

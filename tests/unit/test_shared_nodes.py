@@ -11,7 +11,7 @@ from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster.model impo
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning.model import Obstacle, Plan, Scope
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._rollout import budget
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._rollout.budget import CHANGING, DRAINING, WAITING, Slot
-from ansible_collections.gpufleet.stack.plugins.plugin_utils._stages import gates, slots
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._stages import gates, ledgers
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._stages.state import HostState
 from tests.builders import settings
 
@@ -62,7 +62,7 @@ def test_a_held_slot_is_left_to_a_run_that_can_finish_it(target, phase, entitled
         "validate": Scope("validate"),
     }
     state = replace(STATE, found_slot=Slot("a", "", target, phase))
-    assert [name for name in scopes if not slots.is_for_another_run(replace(state, scope=scopes[name]))] == entitled
+    assert [name for name in scopes if not ledgers.is_for_another_run(replace(state, scope=scopes[name]))] == entitled
 
 
 def take(node, ledger, limits=LIMITS, down=()):

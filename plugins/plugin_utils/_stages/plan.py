@@ -7,7 +7,7 @@ from .._cluster.api import ClusterError
 from .._cluster.model import Cluster, Node
 from .._planning import host as planning
 from .._planning.model import Step
-from . import fleets, gates, objects, report, slots
+from . import fleets, gates, ledgers, objects, report, slots
 from . import state as store
 from .place import CLUSTER, INVENTORY
 from .state import HostState
@@ -23,13 +23,13 @@ def run(task: Task) -> Result:
     templates = _allocator_templates(members, cluster) if scope.playbook != "validate" else {}
     fleets.note(states, cluster, store.read(INVENTORY))
     try:
-        for group in slots.read_ledgers(surveyed):
-            slots.find(group, cluster)
+        for group in ledgers.read(surveyed):
+            ledgers.note_found_slots(group, cluster)
             for state in group.states:
                 state.templates = templates
                 _plan_host(state, cluster)
             if scope.playbook != "validate":
-                slots.prepare(task, group)
+                ledgers.prepare(task, group)
         objects.plan([state for state in members if not state.halt and scope.playbook != "validate"], cluster)
     except ClusterError as error:
         raise stopped_by(error) from None
@@ -87,5 +87,5 @@ def _plan_host(state: HostState, cluster: Cluster) -> None:
     if state.halt and state.found_slot and not state.found_half_changed and (aborts or state.halt.reason == "busy"):
         # It was closed and never changed. It goes ahead only to be opened again.
         state.halt, state.turns_back = None, state.halt
-    if slots.is_for_another_run(state):
+    if ledgers.is_for_another_run(state):
         state.halt = gates.closed_by_another_run()

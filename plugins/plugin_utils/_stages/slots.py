@@ -1,4 +1,4 @@
-"""A host's slot in the rollout: finding one that it still holds, taking one, and giving it back."""
+"""A host's slot in the rollout: taking it, beginning the change, and giving it back."""
 
 import contextlib
 import copy
@@ -6,99 +6,24 @@ import time
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 from ...module_utils import _checks
 from .. import _names
 from .._cluster import closing, events, nodes
 from .._cluster.api import ClusterError
-from .._cluster.model import Cluster
 from .._cluster.waiting import Poll
 from .._planning import maintenance
 from .._planning.model import Disruption, Obstacle, disruption_of
 from .._report import printable
-from .._rollout import budget, liveness, stores
+from .._rollout import budget, liveness
 from .._rollout.budget import CHANGING, DRAINING, WAITING, Ledger, Slot
-from . import fleets
+from . import fleets, ledgers
 from . import state as store
 from .state import HostState
 from .task import Result, Task, connect, failure
 
 # Each turn is one more nested include. A turn grows longer, so that these last for any deadline.
 MAX_TURNS, FIRST_TURN_SECONDS, LONGEST_TURN_SECONDS = 100, 10, 600
-FIXES = {
-    "no_slot": "Run again when they are back, or raise nvidia_rollout_max_unavailable. "
-    "To go on without a canary that is lost, set nvidia_rollout_retry: true.",
-    "rollout_stopped": "Change the target, or run again with nvidia_rollout_retry: true.",
-}
-
-
-class Group(NamedTuple):
-    """The hosts that share a ledger, and that as the plan found it."""
-
-    states: list[HostState]
-    ledger: Ledger
-
-
-def ledger_of(state: HostState) -> stores.Store:
-    if state.node:
-        return stores.InCluster(connect(state.settings))
-    return stores.OnController(state.settings["nvidia_rollout_state_dir"])
-
-
-def read_ledgers(states: list[HostState]) -> list[Group]:
-    by_place: dict[str, list[HostState]] = {}
-    for state in states:
-        by_place.setdefault("" if state.node else state.settings["nvidia_rollout_state_dir"], []).append(state)
-    return [Group(members, ledger_of(members[0]).read()) for members in by_place.values()]
-
-
-def find(group: Group, cluster: Cluster) -> None:
-    """Note the slots that earlier runs have left."""
-    for state in group.states:
-        node = cluster.nodes.get(state.node)
-        state.found_slot = copy.copy(group.ledger.slots.get(state.member))
-        if node and node.closure and not state.found_slot:  # the Lease was deleted, or the closure is older
-            state.found_slot = Slot(state.name, "", "", DRAINING if node.closure.get("untouched") else CHANGING)
-
-
-def is_for_another_run(state: HostState) -> bool:
-    """Whether the slot that it holds is for a change that this run could neither finish nor undo."""
-    slot, scope, plan = state.found_slot, state.scope, state.plan
-    if not slot or scope.playbook == "validate":
-        return bool(slot)
-    if state.settings["nvidia_rollout_abort"] and slot.phase != CHANGING:
-        return False
-    of_maintain = slot.target.startswith(maintenance.TARGET_PREFIX)
-    if scope.maintains:
-        return not of_maintain
-    if slot.phase == CHANGING:
-        return not (
-            plan.needs_slot or _names.DRIVER in {*scope.selected} & {*scope.roles} or slot.target == plan.target
-        )
-    return of_maintain or not (plan.needs_slot or _is_whole(state))
-
-
-def prepare(task: Task, group: Group) -> None:
-    """Once per run: forget the failures that no longer count, and tell each host what it can expect."""
-    states, ledger = [state for state in group.states if not state.halt], group.ledger
-    if not states:
-        return
-    if ledger.slots or any(progress.failed for progress in ledger.targets.values()):
-        forget = partial(_forget, states)
-        forget(ledger)
-        if states[0].scope.acts:
-            ledger_of(states[0]).update(forget)
-    guarded, rules = [state for state in states if state.plan.needs_slot], fleets.limits(states[0])
-    # One that is half changed may yet be proven, and then no longer counts as failed.
-    hopeful = any(state.found_half_changed for state in states)
-    for state in guarded:
-        if not hopeful and (hold := budget.stopped(ledger, state.plan.target, rules)):
-            state.halt = None if state.settings["nvidia_rollout_abort"] else _deferral(hold)
-        if min(rules.budget, len(guarded)) > task.forks:
-            state.notes.append(
-                f"the budget is {rules.budget} nodes, but Ansible's forks keep the window to {task.forks}"
-            )
 
 
 def turn(state: HostState) -> str:
@@ -138,7 +63,7 @@ def begin_change(state: HostState) -> None:
         return is_ours
 
     assert state.slot
-    if not ledger_of(state).update(enter):
+    if not ledgers.of(state).update(enter):
         state.slot = None
         raise _taken("another run has taken its slot")
     state.slot.phase = CHANGING
@@ -163,7 +88,7 @@ def release(task: Task) -> Result:
     try:
         if outcome == "proven" and state.plan.has(state.scope, "maintain"):
             task.run_module("_write_files", {"files": [maintenance.record(state.scope.maintains, time.time())]})
-        ledger_of(state).update(leave)
+        ledgers.of(state).update(leave)
     except ClusterError as error:
         state.halt = state.halt or failure("cluster_failed", error)
     except Obstacle as obstacle:
@@ -177,7 +102,7 @@ def give_up_lost(states: list[HostState]) -> None:
     """A host that drops off SSH skips all further tasks. It keeps its slot, and counts as failed."""
     for state in (state for state in states if state.slot):
         with contextlib.suppress(ClusterError):
-            ledger_of(state).update(partial(_abandon, {state.name}))
+            ledgers.of(state).update(partial(_abandon, {state.name}))
 
 
 def announce(task: Task, state: HostState, reason: str, message: str, *, warning: bool = False) -> None:
@@ -188,7 +113,7 @@ def announce(task: Task, state: HostState, reason: str, message: str, *, warning
 
 def _wait_for_slot(task: Task, state: HostState) -> bool:
     """Returns whether to ask again."""
-    aborts, shared, run = state.settings["nvidia_rollout_abort"], ledger_of(state), liveness.this_run()
+    aborts, shared, run = state.settings["nvidia_rollout_abort"], ledgers.of(state), liveness.this_run()
     if aborts and not state.found_slot:
         state.halt = _aborted()
         return False
@@ -205,7 +130,7 @@ def _wait_for_slot(task: Task, state: HostState) -> bool:
             if state.slot.phase != CHANGING:
                 state.halt = _aborted() if aborts else state.turns_back
             if state.node:
-                liveness.start_heartbeat(store.path("heartbeat"), partial(ledger_of, state))
+                liveness.start_heartbeat(store.path("heartbeat"), partial(ledgers.of, state))
             return False
         # In a linear play the hosts that have a slot cannot go on until this task has ended.
         holds_up_our_own = not task.arguments["slides"] and any(
@@ -217,7 +142,7 @@ def _wait_for_slot(task: Task, state: HostState) -> bool:
     assert hold
     if hold.waits_for and left > 0 and state.turns < MAX_TURNS:
         return True
-    state.halt = _deferral(hold)
+    state.halt = ledgers.deferral(hold)
     return False
 
 
@@ -257,10 +182,6 @@ def _is_ours(state: HostState, ledger: Ledger) -> bool:
     return state.member in ledger.slots and ledger.slots[state.member].run == liveness.this_run()
 
 
-def _is_whole(state: HostState) -> bool:
-    return state.scope.selected == state.scope.roles == _names.ROLES
-
-
 def _is_active(ledger: Ledger, slot: Slot) -> bool:
     return liveness.is_alive(slot.run, ledger)
 
@@ -269,20 +190,6 @@ def _abandon(hosts: Collection[str], ledger: Ledger) -> None:
     for node, slot in list(ledger.slots.items()):
         if slot.host in hosts and slot.run == liveness.this_run():
             budget.leave(ledger, node, time.time(), is_open=False, outcome="failed" if slot.phase == CHANGING else "")
-
-
-def _forget(group: list[HostState], ledger: Ledger) -> None:
-    retried = {state.plan.target for state in group if state.settings["nvidia_rollout_retry"]}
-    # A node that now has another target no longer speaks against its earlier one. Only a whole run knows that.
-    targets = {state.member: state.plan.target for state in group if _is_whole(state)}
-    budget.forget_failures(ledger, lambda node, target: target in retried or targets.get(node, target) != target)
-    for slot in ledger.slots.values():
-        if slot.target in retried and not liveness.is_alive(slot.run, ledger):
-            slot.run = ""  # a canary that was lost with its run
-
-
-def _deferral(hold: budget.Hold) -> Obstacle:
-    return Obstacle(hold.reason, hold.message, FIXES[hold.reason], "deferred")
 
 
 def _taken(message: str) -> Obstacle:
