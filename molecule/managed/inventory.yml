@@ -1,4 +1,5 @@
 ---
+# group_vars/gpu_nodes.yml is a link to that of inventories/managed-nodes.
 all:
   vars:
     lab_nodes:
@@ -6,12 +7,6 @@ all:
       - by-ssh,count=2,driver=gke
       - passthrough,count=1,binding=vfio,gated=yes
       - vgpu,count=1,binding=vgpu
-    # As in inventories/managed-nodes.
-    nvidia_node_access: api
-    nvidia_driver_root: /home/kubernetes/bin/nvidia
-    nvidia_driver_enabled: false
-    nvidia_toolkit_enabled: false
-    nvidia_dra_enabled: false
     nvidia_node_auto_taint: true
 gpu_nodes:
   hosts:

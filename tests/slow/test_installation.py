@@ -1,17 +1,27 @@
-"""The collection works when it is installed outside the checkout, in each of the three ways."""
+"""A new user's way: install outside the checkout in one of the three ways, copy an example inventory, and run site."""
 
+import json
 import os
 import shutil
 import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
-from lab import layout
+from lab import client, layout
 from lab.shell import run
-from tests.harness import NEWEST_580, loaded_driver, ready_apps, start_lab
+from tests.harness import NAMESPACE, NEWEST_580, NEWEST_595, NEWEST_620, loaded_driver, ready_apps, start_lab
 
 TOOLS = Path(sys.executable).parent
+NODES = {
+    "hgx": "os=ubuntu2404",
+    "volta": "count=1,gpu=v100,os=ubuntu2204",
+    "canary": "count=1",
+    "rest": "count=1,gpu=l40s",
+    "offline-apt": "count=1",
+    "offline-dnf": "count=1,os=rocky9",
+}
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +35,7 @@ def source(tmp_path_factory):
     git = ("git", "-c", "user.name=test", "-c", "user.email=test@example.com")
     for command in (("init", "-q"), ("add", "-A"), ("commit", "-qm", "test")):
         run(*git, *command, cwd=directory)
-    start_lab("wheel,count=1", "git,count=1", "galaxy,count=1")
+    start_lab(*(f"{name},user=admin,{options}" for name, options in NODES.items()))
     return directory
 
 
@@ -45,16 +55,75 @@ def from_galaxy(source, home, env):
     run(home / "venv/bin/ansible-galaxy", "collection", "install", f"git+file://{source}", cwd=home, env=env)
 
 
-@pytest.mark.parametrize(("node", "install"), [("wheel", from_wheel), ("git", from_git), ("galaxy", from_galaxy)])
-def test_site_converges_a_node(source, tmp_path, node, install):
+def copy_of_example(name, home, hosts, *, lab_mirrors=True):
+    """With the lab's hosts, kubeconfig and mirror in place of the made-up ones."""
+    fleet = shutil.copytree(layout.CHECKOUT / "inventories" / name, home / "my-fleet")
+    lab = yaml.safe_load(layout.INVENTORY.read_text())["gpu_nodes"]
+    group = {
+        "hosts": {host: lab["hosts"][host] | own for host, own in hosts.items()},
+        "vars": {
+            key: value for key, value in lab["vars"].items() if lab_mirrors or not key.endswith(("_url", "repo_key"))
+        },
+    }
+    (fleet / "hosts.yml").write_text(yaml.safe_dump({"gpu_nodes": group}))
+    settings = fleet / "group_vars/gpu_nodes.yml"
+    text = settings.read_text().replace("~/.kube/config", str(layout.KUBECONFIG))
+    settings.write_text(text.replace("https://mirror.example.com", layout.REPOSITORY_URL))
+    return fleet
+
+
+@pytest.fixture
+def installed(source, tmp_path):
+    """Installs in the given way, and returns a function that runs a playbook from there and gives its report."""
     env = {name: value for name, value in os.environ.items() if not name.startswith(("ANSIBLE_", "PYTHON"))}
     env["ANSIBLE_HOME"] = str(tmp_path / "ansible")
-    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
-    install(source, tmp_path, env)
 
-    playbook = tmp_path / "venv/bin/ansible-playbook"
-    output = run(playbook, "-i", layout.INVENTORY, "--limit", node, "gpufleet.stack.site", cwd=tmp_path, env=env)
+    def play(name, fleet):
+        output = run(
+            tmp_path / "venv/bin/ansible-playbook", "-i", fleet, f"gpufleet.stack.{name}", cwd=tmp_path, env=env
+        )
+        report = tmp_path / "gpufleet-reports/report.json"
+        assert f"Report: {report}" in output
+        return json.loads(report.read_text())
 
-    assert f"1 ready. Report: {tmp_path}/gpufleet-reports/report.json" in output
-    assert loaded_driver(node) == NEWEST_580
-    assert ready_apps(node) == {"nvidia-dra-driver-kubelet-plugin", "nvidia-dcgm-exporter"}
+    def install(way):
+        run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
+        way(source, tmp_path, env)
+        return play
+
+    return install
+
+
+def assert_ready(report, drivers):
+    assert {name: host["status"] for name, host in report["hosts"].items()} == dict.fromkeys(drivers, "ready")
+    for node, version in drivers.items():
+        assert loaded_driver(node) == version
+        assert ready_apps(node) == {"nvidia-dra-driver-kubelet-plugin", "nvidia-dcgm-exporter"}
+
+
+def test_pip_from_git_and_the_kubernetes_example(installed, tmp_path):
+    play = installed(from_git)
+    assert_ready(play("site", copy_of_example("kubernetes", tmp_path, {"hgx": {}})), {"hgx": NEWEST_580})
+
+
+def test_galaxy_and_the_mixed_fleet_example(installed, tmp_path):
+    play = installed(from_galaxy)
+    example = yaml.safe_load((layout.CHECKOUT / "inventories/mixed-fleet/hosts.yml").read_text())["gpu_nodes"]["hosts"]
+    hosts = {"volta": {}, "canary": example["gpu9.example.com"], "rest": {}}
+    report = play("site", copy_of_example("mixed-fleet", tmp_path, hosts))
+    assert_ready(report, {"volta": NEWEST_580, "canary": NEWEST_620, "rest": NEWEST_595})
+    assert all(host["driver_pool"] == name for name, host in report["hosts"].items())
+
+
+def test_a_wheel_and_the_air_gapped_example(installed, tmp_path):
+    play = installed(from_wheel)
+    nodes = ("offline-apt", "offline-dnf")
+    fleet = copy_of_example("air-gapped", tmp_path, {node: {} for node in nodes}, lab_mirrors=False)
+    mirror = play("plan", fleet)["mirror"]
+    assert_ready(play("site", fleet), dict.fromkeys(nodes, NEWEST_580))
+
+    places = {source["url"].removeprefix(layout.REPOSITORY_URL).split("/")[1] for source in mirror["repositories"]}
+    assert places == {"cuda", "toolkit", "epel"}
+    pods = [pod["spec"] for pod in client.get(f"pods -n {NAMESPACE}") if pod["spec"].get("nodeName") in nodes]
+    assert {container["image"] for pod in pods for container in pod["containers"]} < set(mirror["images"])
+    assert all(image.startswith("registry.example.com/nvidia/") for image in mirror["images"])

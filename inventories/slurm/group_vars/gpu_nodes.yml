@@ -8,5 +8,6 @@ nvidia_dcgm_exporter_job_mapping_enabled: true
 
 # A busy node is drained, and changed by the first run that finds its jobs ended.
 nvidia_rollout_busy_nodes: wait
-nvidia_rollout_drain_tasks: "{{ inventory_dir }}/../../examples/slurm/drain.yml"
-nvidia_rollout_resume_tasks: "{{ inventory_dir }}/../../examples/slurm/resume.yml"
+# The directory is hidden, or Ansible would read its files as inventories.
+nvidia_rollout_drain_tasks: "{{ inventory_dir }}/.hooks/drain.yml"
+nvidia_rollout_resume_tasks: "{{ inventory_dir }}/.hooks/resume.yml"

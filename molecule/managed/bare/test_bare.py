@@ -1,7 +1,5 @@
-import yaml
-
 from lab import client
-from tests.harness import example, offered, start_gke_plugin
+from tests.harness import offered, start_gke_plugin
 
 
 def test_the_nodes_come_with_a_stack():
@@ -10,8 +8,3 @@ def test_the_nodes_come_with_a_stack():
     start_gke_plugin("by-api", "by-ssh")
     assert offered("by-api") == {"nvidia.com/gpu": 2}
     assert not client.succeeds("by-ssh", "command -v nvidia-smi")
-
-
-def test_the_scenario_has_the_examples_settings(request):
-    variables = yaml.safe_load((request.path.parents[1] / "inventory.yml").read_text())["all"]["vars"]
-    assert example("managed-nodes").items() <= variables.items()

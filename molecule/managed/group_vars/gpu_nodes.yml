@@ -1,0 +1,1 @@
+../../../inventories/managed-nodes/group_vars/gpu_nodes.yml
