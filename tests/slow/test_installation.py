@@ -11,7 +11,7 @@ import yaml
 
 from lab import client, layout
 from lab.shell import run
-from tests.harness import NAMESPACE, NEWEST_580, NEWEST_595, NEWEST_620, loaded_driver, ready_apps, start_lab
+from tests.harness import NAMESPACE, NEWEST_580, NEWEST_595, NEWEST_620, loaded_driver, play, ready_apps, start_lab
 
 TOOLS = Path(sys.executable).parent
 NODES = {
@@ -72,26 +72,19 @@ def copy_of_example(name, home, hosts, *, lab_mirrors=True):
     return fleet
 
 
-@pytest.fixture
-def installed(source, tmp_path):
-    """Installs in the given way, and returns a function that runs a playbook from there and gives its report."""
+def site(install, source, fleet):
+    """Install beside the inventory, and run from there. Returns the report."""
+    home = fleet.parent
     env = {name: value for name, value in os.environ.items() if not name.startswith(("ANSIBLE_", "PYTHON"))}
-    env["ANSIBLE_HOME"] = str(tmp_path / "ansible")
+    env["ANSIBLE_HOME"] = str(home / "ansible")
+    run(sys.executable, "-m", "venv", "--without-pip", home / "venv")
+    install(source, home, env)
 
-    def play(name, fleet):
-        output = run(
-            tmp_path / "venv/bin/ansible-playbook", "-i", fleet, f"gpufleet.stack.{name}", cwd=tmp_path, env=env
-        )
-        report = tmp_path / "gpufleet-reports/report.json"
-        assert f"Report: {report}" in output
-        return json.loads(report.read_text())
+    output = run(home / "venv/bin/ansible-playbook", "-i", fleet, "gpufleet.stack.site", cwd=home, env=env)
 
-    def install(way):
-        run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
-        way(source, tmp_path, env)
-        return play
-
-    return install
+    report = home / "gpufleet-reports/report.json"
+    assert f" ready. Report: {report}" in output
+    return json.loads(report.read_text())
 
 
 def assert_ready(report, drivers):
@@ -101,29 +94,32 @@ def assert_ready(report, drivers):
         assert ready_apps(node) == {"nvidia-dra-driver-kubelet-plugin", "nvidia-dcgm-exporter"}
 
 
-def test_pip_from_git_and_the_kubernetes_example(installed, tmp_path):
-    play = installed(from_git)
-    assert_ready(play("site", copy_of_example("kubernetes", tmp_path, {"hgx": {}})), {"hgx": NEWEST_580})
+def test_pip_from_git_and_the_kubernetes_example(source, tmp_path):
+    assert_ready(site(from_git, source, copy_of_example("kubernetes", tmp_path, {"hgx": {}})), {"hgx": NEWEST_580})
 
 
-def test_galaxy_and_the_mixed_fleet_example(installed, tmp_path):
-    play = installed(from_galaxy)
+def test_galaxy_and_the_mixed_fleet_example(source, tmp_path):
     example = yaml.safe_load((layout.CHECKOUT / "inventories/mixed-fleet/hosts.yml").read_text())["gpu_nodes"]["hosts"]
     hosts = {"volta": {}, "canary": example["gpu9.example.com"], "rest": {}}
-    report = play("site", copy_of_example("mixed-fleet", tmp_path, hosts))
+    report = site(from_galaxy, source, copy_of_example("mixed-fleet", tmp_path, hosts))
     assert_ready(report, {"volta": NEWEST_580, "canary": NEWEST_620, "rest": NEWEST_595})
     assert all(host["driver_pool"] == name for name, host in report["hosts"].items())
 
 
-def test_a_wheel_and_the_air_gapped_example(installed, tmp_path):
-    play = installed(from_wheel)
+def test_a_wheel_and_the_air_gapped_example(source, tmp_path):
     nodes = ("offline-apt", "offline-dnf")
     fleet = copy_of_example("air-gapped", tmp_path, {node: {} for node in nodes}, lab_mirrors=False)
-    mirror = play("plan", fleet)["mirror"]
-    assert_ready(play("site", fleet), dict.fromkeys(nodes, NEWEST_580))
+    empty = f"{layout.REPOSITORY_URL}/empty"
+    early = play("plan", inventory=fleet, nvidia_image_registry="", nvidia_driver_repo_url=empty)
+    assert {early.outcome(node) for node in nodes} == {("blocked", "repository_unreachable")}, early.output
+    mirror = early.report["mirror"]
+    packages = {each["url"].removeprefix(layout.REPOSITORY_URL): each["packages"] for each in mirror["repositories"]}
+    assert packages.keys() == {"/empty", "/toolkit/deb/amd64", "/toolkit/rpm/x86_64", "/epel/9/Everything/$basearch"}
+    assert {"nvidia-kernel-open-dkms", "kmod-nvidia-open-dkms"} <= set(packages["/empty"])
 
-    places = {source["url"].removeprefix(layout.REPOSITORY_URL).split("/")[1] for source in mirror["repositories"]}
-    assert places == {"cuda", "toolkit", "epel"}
+    assert_ready(site(from_wheel, source, fleet), dict.fromkeys(nodes, NEWEST_580))
+
     pods = [pod["spec"] for pod in client.get(f"pods -n {NAMESPACE}") if pod["spec"].get("nodeName") in nodes]
-    assert {container["image"] for pod in pods for container in pod["containers"]} < set(mirror["images"])
-    assert all(image.startswith("registry.example.com/nvidia/") for image in mirror["images"])
+    pulled = {container["image"] for pod in pods for container in pod["containers"]}
+    (test_pods,) = (image for image in mirror["images"] if "cuda-sample" in image)
+    assert pulled == {image.replace("nvcr.io", "registry.example.com") for image in {*mirror["images"]} - {test_pods}}
