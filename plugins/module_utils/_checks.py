@@ -1,29 +1,38 @@
-"""What host checks and cluster checks have in common: their names, their order and their results."""
+"""What host checks and cluster checks have in common: how they are described, and their results."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
-HOST_CHECKS = ("driver", "health", "fabric", "cuda", "next_boot", "toolkit", "dcgm_diag", "vfio", "vgpu")
-# On a node that we cannot log in to, these host checks run in the test pod.
-POD_CHECKS = ("driver", "health", "fabric", "cuda")
-ALLOCATOR_CHECKS = ("dra", "device_plugin")
-CLUSTER_CHECKS = (*ALLOCATOR_CHECKS, "workload", "metrics")
-COSTLY_CHECKS = ("cuda", "dcgm_diag", "workload")
-
-PREREQUISITES = {
-    "health": ("driver",),
-    "fabric": ("driver",),
-    "cuda": ("driver", "fabric"),
-    "toolkit": ("driver",),
-    "dcgm_diag": ("driver", "fabric"),
-    "dra": ("driver",),
-    "device_plugin": ("driver",),
-    "workload": ("driver", "fabric", "cuda", *ALLOCATOR_CHECKS),
-    "metrics": ("driver", "dra"),
-}
 GOOD = ("pass", "warn")
+
+
+class Traits(NamedTuple):
+    """All that the collection must know about a check, other than how to run it."""
+
+    # It is skipped if one of these has failed.
+    needs: tuple[str, ...] = ()
+    # The roles that owe it when they run alone, or are picked by their tags. None: all of them.
+    roles: tuple[str, ...] | None = ("nvidia_driver",)
+    # With `auto`, it runs only where this role is wanted.
+    follows: str = ""
+    # With `auto`, it never runs.
+    on_request: bool = False
+    # It is the one check of nodes with this nvidia_workload_type, which have no driver of ours.
+    workload_type: str = ""
+    # `site` takes an earlier pass on the same boot and stack in place of running it.
+    costly: bool = False
+    # On a node that we cannot log in to, it runs in the test pod.
+    in_pod: bool = False
+    # It runs through the API server. One that also has a function for hosts uses that where `follows` is on the host.
+    in_cluster: bool = False
+
+    def blocked(self, results: Mapping[str, Result]) -> Result | None:
+        for name in self.needs:
+            if name in results and results[name]["status"] == "fail":
+                return skipped(f"the {name} check failed")
+        return None
 
 
 class Result(TypedDict):
@@ -50,13 +59,6 @@ def skipped(message: str, fix: str = "") -> Result:
 
 def recalled(status: str) -> Result:
     return {"status": status, "message": "proven earlier on this boot and stack", "fix": ""}
-
-
-def blocked_by_prerequisite(name: str, results: Mapping[str, Result]) -> Result | None:
-    for prerequisite in PREREQUISITES.get(name, ()):
-        if prerequisite in results and results[prerequisite]["status"] == "fail":
-            return skipped(f"the {prerequisite} check failed")
-    return None
 
 
 def updated_proof(earlier: Mapping[str, str], results: Mapping[str, Result]) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""The checks that run on a host. Each is a function of one shared look at the GPUs."""
+"""The checks that run on a host, in their order. Each is a function of one shared look at the GPUs."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Callable
+from typing import Callable, NamedTuple
 
 from . import (
     _boot,
@@ -26,7 +26,7 @@ from . import (
     _smi,
     _virtualization,
 )
-from ._checks import Result, failed, passed, warned
+from ._checks import Result, Traits, failed, passed, warned
 from ._process import HostError, run
 
 INSTALL = "Run site with nvidia_driver_enabled: true, or install and load a driver."
@@ -65,34 +65,57 @@ class Host:
         return done.stdout if done.code == 0 else None
 
 
-def missing_prerequisite(driver_root: str, files: Sequence[str], *, driver: bool) -> str:
+Function = Callable[[Host], Result]
+
+
+class Check(NamedTuple):
+    run: Function
+    traits: Traits
+
+
+CHECKS: dict[str, Check] = {}
+
+
+def check(traits: Traits) -> Callable[[Function], Function]:
+    """Makes a function the check of its name."""
+
+    def register(function: Function) -> Function:
+        CHECKS[function.__name__] = Check(function, traits)
+        return function
+
+    return register
+
+
+def missing_prerequisite(driver_root: str, files: Sequence[str], *, with_driver: bool) -> str:
     """What someone else has yet to put in place; empty if nothing."""
     signs = {
         "the nvidia kernel module to be loaded": _driver.loaded_version(),
         f"nvidia-smi under {driver_root}": _driver.find_program("nvidia-smi", driver_root),
         f"the driver's libraries under {driver_root}": _driver.library_version(driver_root),
     }
-    missing = [path for path in files if not os.path.exists(path)] + [
-        name for name in signs if driver and not signs[name]
-    ]
+    missing = [path for path in files if not os.path.exists(path)]
+    if with_driver:
+        missing += [name for name, found in signs.items() if not found]
     return missing[0] if missing else ""
 
 
 def run_checks(host: Host, names: Sequence[str], proven: Mapping[str, str]) -> dict[str, Result]:
     """Run the named checks, except those whose earlier result is given in `proven`."""
     results: dict[str, Result] = {}
-    for name in (name for name in CHECKS if name in names):
+    for name, (function, traits) in CHECKS.items():
+        if name not in names:
+            continue
+        earlier = _checks.recalled(proven[name]) if name in proven else None
         try:
-            results[name] = _checks.blocked_by_prerequisite(name, results) or (
-                _checks.recalled(proven[name]) if name in proven else CHECKS[name](host)
-            )
+            results[name] = traits.blocked(results) or earlier or function(host)
         except HostError as error:
             fatal = [xid.message for xid in _health.xids(host.kernel_log or "", []) if xid.fatal]
             results[name] = failed("; ".join([str(error), *fatal]), REBOOT if _driver.loaded_version() else INSTALL)
     return results
 
 
-def _check_driver(host: Host) -> Result:
+@check(Traits(roles=None, in_pod=True))
+def driver(host: Host) -> Result:
     loaded, libraries = _driver.loaded_version(), _driver.library_version(host.driver_root)
     on_disk = _driver.module_file(os.uname().release)
     # A driver under a root of its own, as on GKE, has no module that modinfo knows.
@@ -111,7 +134,13 @@ def _check_driver(host: Host) -> Result:
     return passed(f"driver {loaded} sees all {len(seen)} GPU(s)")
 
 
-def _check_fabric(host: Host) -> Result:
+@check(Traits(needs=("driver",), in_pod=True))
+def health(host: Host) -> Result:
+    return _health.check(host.gpus, host.kernel_log)
+
+
+@check(Traits(needs=("driver",), in_pod=True))
+def fabric(host: Host) -> Result:
     fault = _fabric.check_manager(host.driver_root, host.timeout) if _pci.switch_board() else None
     if fault:
         return fault
@@ -123,7 +152,13 @@ def _check_fabric(host: Host) -> Result:
     return _fabric.check_registration(gpus)
 
 
-def _check_next_boot(host: Host) -> Result:
+@check(Traits(needs=("driver", "fabric"), roles=("nvidia_driver", "nvidia_mig"), costly=True, in_pod=True))
+def cuda(host: Host) -> Result:
+    return _cuda.check(host.gpus, host.driver_root, host.timeout)
+
+
+@check(Traits())
+def next_boot(host: Host) -> Result:
     kernel = _boot.next_kernel() or os.uname().release
     module, libraries = _driver.module_file(kernel), _driver.library_version(host.driver_root)
     fix = "Do not reboot. Run site with nvidia_driver on, which installs the headers and builds the module."
@@ -137,7 +172,8 @@ def _check_next_boot(host: Host) -> Result:
     return passed(f"the next kernel, {kernel}, has the module {libraries}")
 
 
-def _check_toolkit(host: Host) -> Result:
+@check(Traits(needs=("driver",), roles=("nvidia_toolkit",), follows="nvidia_toolkit"))
+def toolkit(host: Host) -> Result:
     fix = "Run site with nvidia_toolkit_enabled: true."
     stale = _cdi.problems([instance.uuid for gpu in host.gpus for instance in gpu.instances])
     if stale:
@@ -147,23 +183,39 @@ def _check_toolkit(host: Host) -> Result:
         faults = _runtime_state.lacks(runtime)
         if faults:
             return failed(f"{_runtime_state.title(runtime)} {' and '.join(faults)}", fix)
-    for runtime in (runtime for runtime in runtimes if runtime["loaded"] and not runtime["loaded"]["cdi"]):
-        return warned(f"the CDI spec is current, but {_runtime_state.title(runtime)} cannot use it", "Upgrade it.")
-    for path in (path for path in _cdi.other_specs() if not path.endswith(_cdi.SET_ASIDE)):
-        return warned(f"{path} is a second CDI spec for the GPUs, and nothing keeps it current", fix)
+    for runtime in runtimes:
+        if runtime["loaded"] and not runtime["loaded"]["cdi"]:
+            return warned(f"the CDI spec is current, but {_runtime_state.title(runtime)} cannot use it", "Upgrade it.")
+    for path in _cdi.other_specs():
+        if not path.endswith(_cdi.SET_ASIDE):
+            return warned(f"{path} is a second CDI spec for the GPUs, and nothing keeps it current", fix)
     if not _cdi.has_device_links():
         return warned("/dev/char has no links to the GPUs, so a daemon-reload can take them from containers", fix)
     loaded_by = "".join(f", and {runtime['name']} has CDI on" for runtime in runtimes)
     return passed(f"the CDI spec matches the devices{loaded_by}")
 
 
-def _check_dcgm_diag(host: Host) -> Result:
+@check(Traits(needs=("driver", "fabric"), on_request=True, costly=True))
+def dcgm_diag(host: Host) -> Result:
     if any(gpu.is_busy for gpu in host.gpus):
         return _checks.skipped("a job is running", "Run again when the node is idle.")
     return _dcgm_diag.check(host.diagnostic_level, DIAGNOSTIC_SECONDS[host.diagnostic_level])
 
 
-def _check_metrics(host: Host) -> Result:
+@check(Traits(workload_type="vm-passthrough"))
+def vfio(_host: Host) -> Result:
+    return _virtualization.check_vfio()
+
+
+@check(Traits(workload_type="vm-vgpu"))
+def vgpu(_host: Host) -> Result:
+    return _virtualization.check_vgpu()
+
+
+@check(
+    Traits(needs=("driver", "dra"), roles=("nvidia_dcgm_exporter",), follows="nvidia_dcgm_exporter", in_cluster=True)
+)
+def metrics(host: Host) -> Result:
     address, deadline = _metrics.local_address(host.exporter_address), time.monotonic() + host.timeout
     while True:
         page = _http.get(address, "/metrics")
@@ -178,17 +230,3 @@ def _check_metrics(host: Host) -> Result:
                 f"the exporter at {host.exporter_address} {fault}", "Run systemctl status nvidia-dcgm-exporter."
             )
         time.sleep(1)
-
-
-CHECKS: dict[str, Callable[[Host], Result]] = {
-    "driver": _check_driver,
-    "health": lambda host: _health.check(host.gpus, host.kernel_log),
-    "fabric": _check_fabric,
-    "cuda": lambda host: _cuda.check(host.gpus, host.driver_root, host.timeout),
-    "next_boot": _check_next_boot,
-    "toolkit": _check_toolkit,
-    "dcgm_diag": _check_dcgm_diag,
-    "vfio": lambda _: _virtualization.check_vfio(),
-    "vgpu": lambda _: _virtualization.check_vgpu(),
-    "metrics": _check_metrics,
-}

@@ -125,7 +125,7 @@ def main() -> None:
     )
     params = module.params
     missing = _host_checks.missing_prerequisite(
-        params["driver_root"], params["needs_files"], driver=params["needs_driver"]
+        params["driver_root"], params["needs_files"], with_driver=params["needs_driver"]
     )
     if missing:
         module.fail_json(msg=f"Waiting for {missing}.", waiting_for=missing)
@@ -137,7 +137,8 @@ def main() -> None:
     reused = {name: status for name, status in proof["checks"].items() if name in params["reuse"]}
     results = _host_checks.run_checks(host, params["checks"], reused)
     # A host of virtual machines has no driver of ours to ask.
-    reading = host.reading if set(params["checks"]) - {"vfio", "vgpu"} else []
+    has_driver = any(not _host_checks.CHECKS[name].traits.workload_type for name in params["checks"])
+    reading = host.reading if has_driver else []
     gpus = [gpu.summary() for gpu in (reading if isinstance(reading, list) else [])]
 
     proof["checks"] = _checks.updated_proof(proof["checks"], results)

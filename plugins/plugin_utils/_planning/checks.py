@@ -1,28 +1,15 @@
 """Decides which checks a run owes a host."""
 
-from ...module_utils._checks import CLUSTER_CHECKS, HOST_CHECKS, POD_CHECKS
-from .._names import ALLOCATORS, CLUSTER_ROLES, DCGM, DEVICE_PLUGIN, DRA, DRIVER, EXPORTER, MIG, TOOLKIT, VALIDATION
+from ...module_utils import _host_checks
+from .._catalog import CHECKS
+from .._names import ALLOCATORS, CLUSTER_ROLES, COMPONENT_ROLES, DRIVER, TOOLKIT, VALIDATION
 from . import hardware, pods, records
 from .model import Disruption, Host, Plan, disruption_of
-
-# What a role proves when it runs without nvidia_validation: alone, or picked by its tag.
-PROVES = {
-    DRIVER: ("driver", "health", "fabric", "cuda", "next_boot", "dcgm_diag", "vfio", "vgpu"),
-    MIG: ("driver", "cuda"),
-    TOOLKIT: ("driver", "toolkit"),
-    DRA: ("driver", "dra", "workload"),
-    DEVICE_PLUGIN: ("driver", "device_plugin", "workload"),
-    DCGM: ("driver",),
-    EXPORTER: ("driver", "metrics"),
-}
-# With `auto`, these checks follow a role's switch. The others always run.
-FOLLOWS = {"toolkit": TOOLKIT, "dra": DRA, "device_plugin": DEVICE_PLUGIN, "metrics": EXPORTER}
-FOR_VIRTUAL_MACHINES = {"vm-passthrough": "vfio", "vm-vgpu": "vgpu"}
 
 
 def select(host: Host, result: Plan) -> None:
     owed = _owed(host, result)
-    for name in (*HOST_CHECKS, *CLUSTER_CHECKS):
+    for name in CHECKS:
         if reason := _why_off(host, name) or ("" if name in owed else "not part of this run"):
             result.checks_left_out[name] = reason
         else:
@@ -31,7 +18,9 @@ def select(host: Host, result: Plan) -> None:
 
 
 def _runs_on_host(host: Host, name: str) -> bool:
-    return host.settings.has_ssh and (name in HOST_CHECKS or (name == "metrics" and host.settings.is_on_host(EXPORTER)))
+    if not host.settings.has_ssh or name not in _host_checks.CHECKS:
+        return False
+    return not CHECKS[name].in_cluster or host.settings.is_on_host(CHECKS[name].follows)
 
 
 def _awaits_driver_role(host: Host, result: Plan) -> bool:
@@ -49,13 +38,13 @@ def _owed(host: Host, result: Plan) -> set[str]:
     roles = set(scope.selected)
     if VALIDATION in roles:
         # Not for a role whose steps this run leaves undone.
-        roles = set(PROVES) - ({step.role for step in result.steps} - set(scope.selected))
+        roles = set(COMPONENT_ROLES) - ({step.role for step in result.steps} - set(scope.selected))
     roles -= result.set_aside.keys()
     if host.node and (host.node.closure or disruption_of(result.steps_for(scope)) >= Disruption.RELOAD):
         # Whatever the run was asked to do, a closed Node opens only when all that it had works again.
         roles |= {DRIVER, *filter(host.node.has, CLUSTER_ROLES)}
         roles |= {TOOLKIT} if records.path(TOOLKIT) in host.survey["files"] else set()
-    return {name for role in roles for name in PROVES[role]}
+    return {name for name, traits in CHECKS.items() if roles.intersection(traits.roles or COMPONENT_ROLES)}
 
 
 def _why_off(host: Host, name: str) -> str:
@@ -67,8 +56,7 @@ def _why_off(host: Host, name: str) -> str:
         return "nvidia_driver_state is absent"
     if not settings.is_on(VALIDATION):
         return f"{VALIDATION} is off"
-    own_check = FOR_VIRTUAL_MACHINES.get(settings["nvidia_workload_type"])
-    if own_check and name != own_check:
+    if not settings.runs_containers and CHECKS[name].workload_type != settings["nvidia_workload_type"]:
         return f"the node's workload type is {settings['nvidia_workload_type']}"
     if switch != "auto":
         return f"{VALIDATION}_{name}_enabled is false" if switch == "false" else ""
@@ -76,19 +64,18 @@ def _why_off(host: Host, name: str) -> str:
 
 
 def _why_not_automatic(host: Host, name: str) -> str:
-    settings, gpus, node = host.settings, hardware.of(host), host.node
+    settings, gpus, node, traits = host.settings, hardware.of(host), host.node, CHECKS[name]
     has_allocator = node and (pods.foreign_allocator(host, node) or any(map(host.will_run, ALLOCATORS)))
+    has_fabric = gpus.board or gpus.multi_node_nvlink
     has_modules = settings.is_on(DRIVER) or any(host.survey["driver"]["modules"].values())
     reasons = {
-        "it runs only when asked for": name == "dcgm_diag",
-        "the node runs containers": name in FOR_VIRTUAL_MACHINES.values() and settings.runs_containers,
-        "nvidia_node_access is api": name in HOST_CHECKS and name not in POD_CHECKS and not settings.has_ssh,
-        "the host has no NVLink fabric": name == "fabric"
-        and settings.has_ssh
-        and not (gpus.board or gpus.multi_node_nvlink),
+        "it runs only when asked for": traits.on_request,
+        "the node runs containers": traits.workload_type and settings.runs_containers,
+        "nvidia_node_access is api": not (settings.has_ssh or traits.in_pod or traits.in_cluster),
+        "the host has no NVLink fabric": name == "fabric" and settings.has_ssh and not has_fabric,
         "the driver is not a package of the host": name == "next_boot" and not has_modules,
         "there is no cluster": not _runs_on_host(host, name) and not node,
-        f"{FOLLOWS.get(name)} is off": name in FOLLOWS and not settings.wants(FOLLOWS[name]),
+        f"{traits.follows} is off": traits.follows and not settings.wants(traits.follows),
         "no allocator runs on the node": name == "workload" and not has_allocator,
     }
     return next((reason for reason, applies in reasons.items() if applies), "")

@@ -110,8 +110,8 @@ def opening(state: HostState, node: Node) -> nodes.Change:
     change = closing.reopening(node)
     whole = _names.VALIDATION in scope.selected and plan.steps == plan.steps_for(scope) and not plan.set_aside
     if whole and (scope.playbook == "site" or plan.checks) and not state.halt and host_works(state):
-        ends_quarantine = bool(scope.playbook == "site" and plan.checks)
-        change.remove_taints = _gates_on(state, node) + [_names.QUARANTINE_TAINT] * ends_quarantine
+        ends_quarantine = scope.playbook == "site" and plan.checks
+        change.remove_taints = [*_gates_on(state, node), *([_names.QUARANTINE_TAINT] if ends_quarantine else [])]
         if node.auto_taint_key:  # a later taint with that key is someone else's
             marker = json.dumps({"format": 1, "key": node.auto_taint_key, "lifted": True})
             change.annotations = {**change.annotations, _names.AUTO_TAINT_ANNOTATION: marker}

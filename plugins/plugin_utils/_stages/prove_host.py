@@ -1,12 +1,10 @@
-"""Runs the checks on one host, once what they need is there, and writes its status files."""
-
-import shlex
+"""Runs the checks on one host, once what they need is there."""
 
 from ...module_utils import _checks
+from .._catalog import COSTLY_CHECKS
 from .._cluster.waiting import Poll
 from .._names import DRIVER
 from .._planning.model import Obstacle
-from . import gates
 from .plan import is_host_step
 from .state import HostState
 from .task import Result, Task, module_failure
@@ -41,33 +39,11 @@ def in_cluster(state: HostState) -> list[str]:
     return [name for name in state.plan.checks if name not in state.plan.checks_on_host]
 
 
-def write_status_files(task: Task) -> Result:
-    state = task.state()
-    root = state.settings["nvidia_driver_root"]
-    texts = {"driver": f"IS_HOST_DRIVER={str(root == '/').lower()}\nNVIDIA_DRIVER_ROOT={shlex.quote(root)}\n"}
-    holds = {name for name in state.proven if not _checks.blocked_by_prerequisite(name, state.checks)}
-    files = {f"{name}-ready": texts.get(name, "") if name in holds else None for name in state.checks}
-    if gates.could_not_be_checked(state) or (state.scope.uninstalls and not state.halt):
-        files = {f"{name}-ready": None for name in (*_checks.HOST_CHECKS, *_checks.CLUSTER_CHECKS)}
-    try:
-        result = task.run_module(
-            "_status_files", {"directory": state.settings["nvidia_validation_status_dir"], "files": files}
-        )
-        if result.get("failed"):
-            raise Obstacle(
-                "step_failed", module_failure(result), "Set nvidia_validation_status_dir, or use root.", "failed"
-            )
-    except Obstacle as obstacle:
-        state.halt = state.halt or obstacle
-        state.save()
-    return {}
-
-
 def _validate(task: Task, state: HostState, record: bool) -> None:
     settings = state.settings
     arguments = {
         "checks": state.plan.checks_on_host,
-        "reuse": list(_checks.COSTLY_CHECKS) if may_reuse(state) else [],
+        "reuse": list(COSTLY_CHECKS) if may_reuse(state) else [],
         "record": record,
         "gpu_count": settings["nvidia_node_gpu_count"],
         "driver_root": settings["nvidia_driver_root"],
