@@ -25,6 +25,7 @@ from ..plugin_utils._stages import (
     report,
     settle,
     slots,
+    status_files,
     survey,
 )
 from ..plugin_utils._stages.task import Result, RunStopped, Task
@@ -45,7 +46,7 @@ STAGES: dict[str, Callable[[Task], Result]] = {
     "release": slots.release,
     "prove_host": prove_host.run,
     "prove_cluster": prove_cluster.run,
-    "status_files": prove_host.write_status_files,
+    "status_files": status_files.run,
     "report": report.run,
     "render": render.run,
     "import_operator": import_operator.run,

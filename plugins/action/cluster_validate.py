@@ -5,6 +5,7 @@ from typing import Any
 from ansible.utils.display import Display
 
 from ..module_utils import _checks
+from ..plugin_utils import _catalog
 from ..plugin_utils._cluster import checks, nodes
 from ..plugin_utils._cluster.api import Api
 from ..plugin_utils._cluster.probe_pods import ProbePods
@@ -21,7 +22,7 @@ class ActionModule(ClusterAction):
         "checks": {
             "type": "list",
             "elements": "str",
-            "choices": _checks.CLUSTER_CHECKS,
+            "choices": _catalog.CLUSTER_CHECKS,
             "default": ["dra", "workload"],
         },
         "gpus": {"type": "list", "elements": "dict", "default": []},

@@ -8,7 +8,7 @@ from unittest.mock import Mock
 import pytest
 
 from ansible_collections.gpufleet.stack.plugins.module_utils import _checks
-from ansible_collections.gpufleet.stack.plugins.plugin_utils import _names
+from ansible_collections.gpufleet.stack.plugins.plugin_utils import _catalog, _names
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster import manifests, pod_checks, probe_pods, pruning
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster.api import ClusterError
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster.model import Cluster, Device, Node, Pod
@@ -17,7 +17,7 @@ from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster.targets im
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning import layouts
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning.model import Obstacle, Plan, Scope, Step
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._rollout.budget import CHANGING, Slot
-from ansible_collections.gpufleet.stack.plugins.plugin_utils._stages import gates, prove_cluster, prove_host
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._stages import gates, prove_cluster, status_files
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._stages.state import HostState
 from tests.builders import converged, holder, labelled_cluster, plan, settings, survey
 
@@ -139,7 +139,7 @@ def test_a_host_that_could_not_be_checked_is_quarantined(monkeypatch, reason, ex
 def test_the_status_files_go_with_the_gpus_and_with_uninstall(scope, halt):
     task = Mock(state=lambda: replace(state_of(scope), halt=halt))
     task.run_module.return_value = {}
-    prove_host.write_status_files(task)
+    status_files.run(task)
     files = task.run_module.call_args.args[1]["files"]
     assert (files["driver-ready"], set(files.values())) == (None, {None})
 
@@ -156,7 +156,7 @@ def test_an_automatic_taint_is_lifted_once_under_its_earlier_key():
 
 
 def target(node, **fields):
-    return Target(node, _checks.POD_CHECKS, **{"own_roles": []} | fields)
+    return Target(node, _catalog.POD_CHECKS, **{"own_roles": []} | fields)
 
 
 def view(devices=(), allocated=(), taken=0):

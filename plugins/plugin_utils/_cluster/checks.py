@@ -7,7 +7,7 @@ from functools import partial
 from ...module_utils import _checks, _metrics
 from ...module_utils._checks import Result
 from ...module_utils._versions import numbers
-from .. import _names
+from .. import _catalog, _names
 from . import pod_checks
 from .api import Api, ClusterError
 from .probe_pods import ProbePods
@@ -57,9 +57,11 @@ def run(
 
 def _blocked(name: str, target: Target) -> Result | None:
     # What runs in the test pod needs an allocator first.
-    blocked = _checks.blocked_by_prerequisite(name, target.results)
-    without_pod = {key: result for key, result in target.results.items() if key in _checks.ALLOCATOR_CHECKS}
-    return blocked or (_checks.blocked_by_prerequisite("workload", without_pod) if name in _checks.POD_CHECKS else None)
+    blocked = _catalog.blocked_by_prerequisite(name, target.results)
+    without_pod = {key: result for key, result in target.results.items() if key in _catalog.ALLOCATOR_CHECKS}
+    return blocked or (
+        _catalog.blocked_by_prerequisite("workload", without_pod) if name in _catalog.POD_CHECKS else None
+    )
 
 
 def _advance(
@@ -68,8 +70,8 @@ def _advance(
     waits: dict[tuple[str, str], NotYet] = {}
     for name in target.open_checks():
         needs = (
-            *_checks.PREREQUISITES.get(name, ()),
-            *(_checks.ALLOCATOR_CHECKS if name in _checks.POD_CHECKS else ()),
+            *_catalog.CHECKS[name].needs,
+            *(_catalog.ALLOCATOR_CHECKS if name in _catalog.POD_CHECKS else ()),
         )
         if any((target.node.name, earlier) in waits for earlier in needs):
             continue

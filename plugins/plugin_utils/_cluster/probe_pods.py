@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ...module_utils import _checks
-from .. import _names
+from .. import _catalog, _names
 from .._settings.settings import Settings
 from . import manifests, reading, taints, workloads
 from .api import Api, ClusterError, Object
@@ -180,7 +180,7 @@ def _node_of(pod: Object) -> str:
 
 
 def _surveys(target: Target) -> bool:
-    return any(name in _checks.POD_CHECKS for name in target.open_checks())
+    return any(name in _catalog.POD_CHECKS for name in target.open_checks())
 
 
 def _idle(view: View, target: Target) -> Grant:

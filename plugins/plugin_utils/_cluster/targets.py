@@ -7,7 +7,7 @@ from functools import cached_property
 
 from ...module_utils import _checks, _metrics
 from ...module_utils._smi import Summary
-from .. import _names
+from .. import _catalog, _names
 from . import reading
 from .api import Api
 from .model import Cluster, Device, Node, Pod
@@ -57,7 +57,7 @@ class Target:
         return [device["uuid"] for device in self.devices.values() if device.get("busy")]
 
     def open_checks(self) -> list[str]:
-        order = dict.fromkeys((*_checks.ALLOCATOR_CHECKS, *_checks.POD_CHECKS, *_checks.CLUSTER_CHECKS))
+        order = dict.fromkeys((*_catalog.ALLOCATOR_CHECKS, *_catalog.POD_CHECKS, *_catalog.CLUSTER_CHECKS))
         return [name for name in order if name in self.checks and name not in self.results]
 
 

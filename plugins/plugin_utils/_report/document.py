@@ -3,6 +3,7 @@
 from typing import Any
 
 from ...module_utils import _checks
+from .. import _catalog
 from .._names import CLUSTER_ROLES, DRIVER, GUARD, MIG, TOOLKIT, VALIDATION
 from .._planning.admission import UNKNOWN_DRIVER
 from .._planning.model import Obstacle, Step, disruption_of
@@ -102,7 +103,7 @@ def _host(state: HostState, verdict: Obstacle) -> Report:
             "workloads": plan.workloads,
             "drain_blockers": plan.drain_blockers,
         },
-        "checks": {name: _check(state, name) for name in (*_checks.HOST_CHECKS, *_checks.CLUSTER_CHECKS)},
+        "checks": {name: _check(state, name) for name in _catalog.CHECKS},
     }
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from ...module_utils import _checks, _proof
-from .. import _names
+from .. import _catalog, _names
 from .._cluster import checks, closing, nodes, reading, taints
 from .._cluster.api import Api, ClusterError
 from .._cluster.model import Node
@@ -150,7 +150,7 @@ def _labels(state: HostState, node: Node) -> nodes.Change:
 
 
 def _recorded_on_host(state: HostState) -> tuple[str, ...]:
-    return (*_checks.HOST_CHECKS, *state.plan.checks_on_host) if state.settings.has_ssh else ()
+    return (*_catalog.HOST_CHECKS, *state.plan.checks_on_host) if state.settings.has_ssh else ()
 
 
 def _target(state: HostState, node: Node) -> Target:
@@ -164,13 +164,13 @@ def _target(state: HostState, node: Node) -> Target:
     withheld = state.scope.playbook == "site" and not all(map(node.runs, own_roles)) and not gates.host_works(state)
     reuses = may_reuse(state) and not node.unhealthy_gpus
     for name in remote:
-        if blocked := _checks.blocked_by_prerequisite(name, results):
+        if blocked := _catalog.blocked_by_prerequisite(name, results):
             results[name] = blocked
         elif withheld:
             results[name] = _checks.skipped("our pods stay off the Node until the host checks pass")
-        elif name not in (*_checks.POD_CHECKS, *_checks.CLUSTER_CHECKS):
+        elif name not in (*_catalog.POD_CHECKS, *_catalog.CLUSTER_CHECKS):
             results[name] = _checks.skipped("it cannot run in a pod", "Switch it off, or set nvidia_node_access: host.")
-        elif name in (*_checks.COSTLY_CHECKS, *_checks.POD_CHECKS) and name in earlier and reuses:
+        elif name in (*_catalog.COSTLY_CHECKS, *_catalog.POD_CHECKS) and name in earlier and reuses:
             results[name] = _checks.recalled(earlier[name])
     shares = settings["nvidia_device_plugin_sharing"] != "none" and not any(gpu["instances"] for gpu in state.gpus)
     return Target(
