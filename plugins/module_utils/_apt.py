@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from ._files import read
@@ -19,6 +20,17 @@ def installed() -> dict[str, str]:
 def is_interrupted() -> bool:
     """Whether dpkg was killed, so that apt refuses to work until `dpkg --configure -a` has run."""
     return any(path.name.isdigit() for path in Path("/var/lib/dpkg/updates").glob("*"))
+
+
+def spec(name: str, version: str) -> str:
+    return f"{name}={version}"
+
+
+def pins(packages: Mapping[str, str]) -> str:
+    """Above priority 1000 apt keeps exactly this version, against upgrades and against other pins."""
+    return "\n".join(
+        f"Package: {name}\nPin: version {packages[name]}\nPin-Priority: 1001\n" for name in sorted(packages)
+    )
 
 
 def source_files() -> list[Path]:

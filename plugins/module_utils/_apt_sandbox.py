@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from . import _apt
+from ._files import has_our_name
 from ._packages import matches, without_passwords
 from ._process import Completed, run
 from ._resolution import Available, Refusal, Request, Transaction
@@ -33,6 +34,8 @@ Acquire::https::Timeout "30";
 
 
 class AptSandbox:
+    spec = staticmethod(_apt.spec)
+
     def __init__(self, root: Path) -> None:
         self.root = root
         self.installed = _apt.installed()
@@ -46,10 +49,6 @@ class AptSandbox:
             if "Release" in index.name or "_Packages" in index.name:
                 shutil.copy2(index, root / "lists")
 
-    @staticmethod
-    def spec(name: str, version: str) -> str:
-        return f"{name}={version}"
-
     def download(self, url: str, proxy: str) -> bytes:
         target = self.root / "download/key"
         options = [f"-oAcquire::{scheme}::Proxy={proxy}" for scheme in ("http", "https") if proxy]
@@ -62,7 +61,7 @@ class AptSandbox:
         self._request, repository = request, request["repository"]
         for number, path in enumerate(_apt.source_files()):
             # Ours are replaced, or belong to another component, whose faults are its own.
-            if not path.name.startswith("gpufleet-"):
+            if not has_our_name(path):
                 (self.root / "sources" / f"{number:03}-{path.name}").symlink_to(path)
         key_path = self.root / "key.asc"
         key_path.write_text(key)
@@ -102,8 +101,7 @@ class AptSandbox:
         return ""
 
     def simulate(self, install: list[str], pins: dict[str, str]) -> Transaction:
-        stanzas = (f"Package: {name}\nPin: version {version}\nPin-Priority: 1001\n\n" for name, version in pins.items())
-        (self.root / "pins").write_text("".join(stanzas))
+        (self.root / "pins").write_text(_apt.pins(pins))
         while True:
             done = self._simulate("install", "--no-install-recommends", "--allow-downgrades", *install)
             # apt upgrades a dependency by itself, but downgrades one only if it is named.

@@ -28,6 +28,10 @@ def is_interrupted() -> bool:
     return False  # rpm has no half-configured state
 
 
+def spec(name: str, version: str) -> str:
+    return f"{name}-{version}"
+
+
 def lock_markers(owner: str) -> tuple[str, str]:
     return f"# {owner}: begin\n", f"# {owner}: end\n"
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from ansible.module_utils.urls import open_url
 
 from . import _dnf
-from ._files import read
+from ._files import has_our_name, read
 from ._packages import without_passwords
 from ._process import Completed, run
 from ._resolution import Available, Refusal, Repository, Request, Transaction
@@ -23,6 +23,8 @@ OBSOLETED = re.compile(r"^ +replacing +(\S+)\.\w+\s", re.M)
 
 
 class DnfSandbox:
+    spec = staticmethod(_dnf.spec)
+
     def __init__(self, root: Path) -> None:
         self.root = root
         self.installed = _dnf.installed()
@@ -38,10 +40,6 @@ class DnfSandbox:
             else:
                 (root / "plugins" / path.name).symlink_to(path)
 
-    @staticmethod
-    def spec(name: str, version: str) -> str:
-        return f"{name}-{version}"
-
     def download(self, url: str, proxy: str) -> bytes:
         configured = re.search(r"^proxy\s*=\s*(http\S+)", read("/etc/dnf/dnf.conf"), re.M)
         proxy = proxy or (configured.group(1) if configured else "")
@@ -56,7 +54,7 @@ class DnfSandbox:
         repository = request["repository"]
         for path in _dnf.source_files():
             # Ours are replaced, or belong to another component, whose faults are its own.
-            if not path.name.startswith("gpufleet-"):
+            if not has_our_name(path):
                 (self.root / "repos" / path.name).symlink_to(path)
         (self.root / "key.asc").write_text(key)
         for name, text in request["sources"].items():
@@ -81,8 +79,9 @@ class DnfSandbox:
         if not candidates:
             return ""
         listed = re.findall(rf"^{MODULE}\s+(\S+)", self._dnf("module", "list", "--quiet", MODULE).stdout, re.M)
-        for stream in (stream for stream in candidates if stream in listed):
-            return stream
+        for stream in candidates:
+            if stream in listed:
+                return stream
         has = ", ".join(listed) or "none; a mirror must keep NVIDIA's module metadata"
         raise Refusal("version_unavailable", f"there is no module stream {MODULE}:{candidates[0]}; there are: {has}")
 

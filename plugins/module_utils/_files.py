@@ -33,6 +33,10 @@ MANAGED = (
 )
 
 
+def has_our_name(path: str | Path) -> bool:
+    return Path(path).name.startswith("gpufleet-")
+
+
 def read(path: str | Path) -> str:
     """The text of a file, line ends as they are; empty if it is missing or out of reach."""
     try:

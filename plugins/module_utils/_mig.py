@@ -113,7 +113,7 @@ def change(wanted: dict[int, Counts], before: list[GpuState], driver_root: str) 
         earlier = {n: before[n]["gpu_instances"] for n in wanted if not matches(now[n], before[n]["instances"])}
         _apply(earlier, now, driver_root)
         was_divided = any(counts != before[number]["instances"] for number, counts in earlier.items())
-        caveat = ", but with one compute instance in each GPU instance" * was_divided
+        caveat = ", but with one compute instance in each GPU instance" if was_divided else ""
         raise HostError(f"{error}; the earlier layout is back{caveat}") from None
 
 
@@ -145,6 +145,7 @@ def _set_modes(modes: dict[int, bool], gpus: list[GpuState], root: str) -> list[
     if had_drm:
         run(["modprobe", "nvidia_drm"])
     gpus = read(root, CHANGE_TIMEOUT)
-    for number in (number for number in others if gpus[number]["pending"] != modes[number]):
-        raise HostError(f"the MIG mode of GPU {number} cannot be changed: {answers[number].explain()}")
+    for number in others:
+        if gpus[number]["pending"] != modes[number]:
+            raise HostError(f"the MIG mode of GPU {number} cannot be changed: {answers[number].explain()}")
     return gpus

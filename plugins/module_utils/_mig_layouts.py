@@ -77,16 +77,18 @@ def by_gpu(entries: list[Entry], gpu_count: int) -> dict[int, Counts]:
 def arrange(counts: Counts, profiles: Mapping[str, Profile]) -> list[str]:
     """The instances as nvidia-smi takes them, the largest first. With no known profiles, it chooses their places."""
     offer = ", ".join(f"{name} (up to {profile['most']})" for name, profile in profiles.items())
-    for name in (name for name in counts if profiles and name not in profiles):
-        raise LayoutError(f"has no profile {name}; it has {offer}")
+    for name in counts:
+        if profiles and name not in profiles:
+            raise LayoutError(f"has no profile {name}; it has {offer}")
     names = sorted((name for name in counts for _ in range(counts[name])), key=_dimensions, reverse=True)
     if not profiles:
         return names
     within_limits = all(counts[name] <= profiles[name]["most"] for name in counts)
     fits = within_limits and sum(_dimensions(name)[0] for name in names) <= max(map(_dimensions, profiles))[0]
-    for starts in _placements([profiles[name] for name in names], frozenset()) if fits else ():
-        return [f"{name}:{start}" for name, start in zip(names, starts)]
-    raise LayoutError(f"has no room for {describe(counts)}; it has {offer}")
+    starts = next(_placements([profiles[name] for name in names], frozenset()), None) if fits else None
+    if starts is None:
+        raise LayoutError(f"has no room for {describe(counts)}; it has {offer}")
+    return [f"{name}:{start}" for name, start in zip(names, starts)]
 
 
 def describe(counts: Counts) -> str:

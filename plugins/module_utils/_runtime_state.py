@@ -12,6 +12,8 @@ from ._versions import numbers
 HANDLER = "nvidia"
 # The handlers whose options fit ours. Those of a sandbox such as Kata do not.
 PLAIN_HANDLERS = ("runc", "crun")
+# These bring a kubelet and a containerd of their own.
+DISTRIBUTIONS = ("k3s", "rke2", "microk8s")
 
 
 class Support(NamedTuple):
@@ -71,7 +73,7 @@ class Runtime(TypedDict):
 
 
 def title(runtime: Runtime) -> str:
-    embedded = "'s containerd" * (runtime["name"] in ("k3s", "rke2", "microk8s"))
+    embedded = "'s containerd" if runtime["name"] in DISTRIBUTIONS else ""
     name = f"the runtime at {runtime['socket']}" if runtime["name"] == "other" else runtime["name"] + embedded
     return f"{name} {runtime['version']}".strip()
 

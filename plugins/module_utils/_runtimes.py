@@ -13,7 +13,7 @@ from typing import Any
 from . import _cri, _runtime_state, _systemd
 from ._files import read
 from ._process import SEARCH_PATH, run
-from ._runtime_state import HANDLER, Runtime
+from ._runtime_state import DISTRIBUTIONS, HANDLER, Runtime
 
 UNITS = {
     "containerd.service": "containerd",
@@ -26,8 +26,6 @@ UNITS = {
     "snap.microk8s.daemon-containerd.service": "microk8s",
 }
 KUBELET = "kubelet.service"
-# These bring a kubelet of their own.
-DISTRIBUTIONS = ("k3s", "rke2", "microk8s")
 CONTAINERD_SOCKET = "/run/containerd/containerd.sock"
 MICROK8S = "/var/snap/microk8s"
 TOOLKIT_CONFIG = "/etc/nvidia-container-runtime/config.toml"
@@ -53,9 +51,9 @@ def find(with_config: bool = False) -> list[Runtime]:
         runtime["serves_kubelet"] = runtime["name"] in DISTRIBUTIONS or _same(runtime["socket"], endpoint)
     for runtime in (runtime for runtime in found if runtime["name"] == "containerd"):
         _relate_containerd(runtime, units[runtime["unit"]], found)
-    for runtime in () if with_config else found:
-        runtime["config"], runtime["related_files"] = None, {}
-    for unit_name in installed if with_config else ():
+    if not with_config:
+        return [{**runtime, "config": None, "related_files": {}} for runtime in found]
+    for unit_name in installed:
         if unit_name in UNITS and all(runtime["name"] != UNITS[unit_name] for runtime in found):
             found.append(_describe_stopped(UNITS[unit_name], unit_name))
     return found

@@ -3,7 +3,7 @@
 import pytest
 
 from ansible_collections.gpufleet.stack.plugins.module_utils._resolution import Available, Refusal, Transaction, resolve
-from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning import dnf, packages
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning import dnf, wishes
 from tests.builders import survey
 
 LOCKS = "/etc/dnf/plugins/versionlock.list"
@@ -36,7 +36,7 @@ def offer(sandbox, version="580", replaces=""):
     names = ["nvidia-dkms", "nvidia-fabricmanager"]
     return resolve(
         sandbox,
-        packages.request(["nvidia*"], packages=names, version=version, catalog="nvidia-dkms", replaces=replaces),
+        wishes.request(["nvidia*"], packages=names, version=version, catalog="nvidia-dkms", replaces=replaces),
     )
 
 

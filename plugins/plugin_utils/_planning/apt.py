@@ -1,20 +1,22 @@
 """The files that tell apt where packages come from, and which versions to keep."""
 
-import posixpath
 from urllib.parse import urlsplit
 
+from ...module_utils import _apt
+from ...module_utils._files import has_our_name
 from ...module_utils._resolution import Repository, Request
 from ...module_utils._survey import Survey
 from .changes import HEADER, Files, file_stem
-from .systems import ARCHITECTURES
+from .systems import ARCHITECTURES, Architecture
 
 FORMAT = "deb"
-# What must be installed for the lock to hold.
 LOCK_PACKAGES: list[str] = []
 
+spec = _apt.spec
 
-def spec(name: str, version: str) -> str:
-    return f"{name}={version}"
+
+def architecture_name(architecture: Architecture) -> str:
+    return architecture.apt
 
 
 def key_path(role: str) -> str:
@@ -28,7 +30,7 @@ def source_path(role: str) -> str:
 def repository_source(survey: Survey, role: str, repository: Repository) -> dict[str, str]:
     files = {}
     # apt refuses a second entry for the same URL with another key, so an existing one is used as it is.
-    known = (source for source in survey["package_sources"] if not _is_ours(source["file"]))
+    known = (source for source in survey["package_sources"] if not has_our_name(source["file"]))
     architecture = ARCHITECTURES[survey["architecture"]].apt
     if not any(source["url"].replace("$(ARCH)", architecture) == repository["url"] for source in known):
         files[source_path(role)] = HEADER + _stanza(repository["url"], "/", "", repository["key_path"])
@@ -50,10 +52,6 @@ def as_installed(survey: Survey, role: str, request: Request, *, guest: bool) ->
         pin = "Package: *\nPin: release l=NVIDIA CUDA\nPin-Priority: 1\n"
         sources[f"/etc/apt/preferences.d/{file_stem(role)}-source"] = HEADER + pin
     return sources
-
-
-def _is_ours(path: str) -> bool:
-    return posixpath.basename(path).startswith("gpufleet-")
 
 
 def archive_components(survey: Survey, role: str, components: tuple[str, ...]) -> dict[str, str]:
@@ -80,6 +78,4 @@ def _stanza(url: str, suite: str, components: str, key: str) -> str:
 
 
 def lock(_survey: Survey, role: str, packages: dict[str, str], _stream: str) -> Files:
-    """Above priority 1000 apt keeps exactly this version, against upgrades and against other pins."""
-    stanzas = [f"Package: {name}\nPin: version {packages[name]}\nPin-Priority: 1001\n" for name in sorted(packages)]
-    return {f"/etc/apt/preferences.d/{file_stem(role)}": HEADER + "\n".join(stanzas) if stanzas else None}
+    return {f"/etc/apt/preferences.d/{file_stem(role)}": HEADER + _apt.pins(packages) if packages else None}

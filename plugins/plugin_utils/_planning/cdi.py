@@ -57,12 +57,14 @@ def plan(host: Host, result: Plan, version: str, earlier: list[Step]) -> list[St
     )
     if has_units:
         steps += changes.service(host, TOOLKIT, WATCH, None if host.settings.bakes_image else "started", so_far)
-    return steps + [delete_spec()] * (host.settings.removes_driver and result.has(host.scope, "unload"))
+    if host.settings.removes_driver and result.has(host.scope, "unload"):
+        steps.append(changes.delete(TOOLKIT, _cdi.SPEC))
+    return steps
 
 
 def plan_removal(host: Host) -> list[Step]:
     steps = changes.disabled_services(host, TOOLKIT, (WATCH, CDI_REFRESH))
-    return [*steps, delete_spec(), *_renames(host, "cleanup", set_aside=False)]
+    return [*steps, changes.delete(TOOLKIT, _cdi.SPEC), *_renames(host, "cleanup", set_aside=False)]
 
 
 def own_files(host: Host) -> Files:
@@ -71,15 +73,11 @@ def own_files(host: Host) -> Files:
     return dict.fromkeys(path for path in paths if host.survey["files"].get(path, "").startswith(HEADER))
 
 
-def delete_spec() -> Step:
-    return Step(TOOLKIT, "cleanup", f"delete {_cdi.SPEC}", arguments={"path": _cdi.SPEC, "content": None})
-
-
 def _options(host: Host, version: str) -> str:
     readers = (runtime for runtime in runtimes.in_use(host) if _runtime_state.can_turn_cdi_on(runtime))
     old_reader = any(not _runtime_state.is_at_least(each, _runtime_state.support(each).new_specs) for each in readers)
     new_specs = numbers(version) >= numbers(FIRST_WITH_NEW_SPECS)
-    return " --feature-flag no-additional-gids-for-device-nodes" * (old_reader and new_specs)
+    return " --feature-flag no-additional-gids-for-device-nodes" if old_reader and new_specs else ""
 
 
 def _renames(host: Host, action: str, *, set_aside: bool) -> list[Step]:
@@ -89,7 +87,7 @@ def _renames(host: Host, action: str, *, set_aside: bool) -> list[Step]:
         if path.startswith(_cdi.DIRECTORIES) and path.endswith(_cdi.SET_ASIDE) != set_aside:
             target = path + _cdi.SET_ASIDE if set_aside else path.removesuffix(_cdi.SET_ASIDE)
             steps += [
-                Step(TOOLKIT, action, f"move {path} to {target}", arguments={"path": target, "content": text}),
-                Step(TOOLKIT, action, f"delete {path}", arguments={"path": path, "content": None}),
+                changes.put(TOOLKIT, action, f"move {path} to {target}", target, text),
+                changes.delete(TOOLKIT, path, action),
             ]
     return steps

@@ -40,6 +40,19 @@ def files(host: Host, role: str, wanted: Mapping[str, str | None], action: str =
     ]
 
 
+def put(role: str, action: str, summary: str, path: str, text: str | None) -> Step:
+    """Write a file or, with None, delete it, whatever the survey shows there."""
+    return Step(role, action, summary, arguments={"path": path, "content": text})
+
+
+def delete(role: str, path: str, action: str = "cleanup") -> Step:
+    return put(role, action, f"delete {path}", path, None)
+
+
+def restore(host: Host, role: str, path: str, action: str = "file") -> Step:
+    return put(role, action, f"restore {path}", path, host.survey["files"].get(path))
+
+
 def touches(steps: list[Step], path: str) -> bool:
     return any(step.action == "file" and step.arguments["path"] == path for step in steps)
 

@@ -7,7 +7,7 @@ from ...module_utils._runtime_state import HANDLER, PLAIN_HANDLERS, Runtime, fil
 from . import toml_edits
 from .changes import Files
 from .model import Obstacle
-from .runtime_checks import NVIDIA_RUNTIME, require_program, require_spec_directory
+from .runtime_conflicts import NVIDIA_RUNTIME, require_program, require_spec_directory
 from .toml_edits import Keys, Tree, leaves, lookup
 
 RUNC_TYPE = "io.containerd.runc.v2"

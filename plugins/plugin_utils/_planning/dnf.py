@@ -2,19 +2,24 @@
 
 import re
 
+from ...module_utils import _dnf
 from ...module_utils._dnf import MODULE_STATE, VERSION_LOCKS, lock_markers
+from ...module_utils._files import has_our_name
 from ...module_utils._resolution import Repository, Request
 from ...module_utils._survey import Survey
 from .._names import DRIVER
 from .changes import HEADER, Files, file_stem
+from .systems import Architecture
 
 FORMAT = "rpm"
-# What must be installed for the lock to hold. A module stream holds only the branch.
+# A module stream holds only the branch.
 LOCK_PACKAGES = ["python3-dnf-plugin-versionlock"]
 
+spec = _dnf.spec
 
-def spec(name: str, version: str) -> str:
-    return f"{name}-{version}"
+
+def architecture_name(architecture: Architecture) -> str:
+    return architecture.dnf
 
 
 def key_path(role: str) -> str:
@@ -23,7 +28,7 @@ def key_path(role: str) -> str:
 
 def repository_source(survey: Survey, role: str, repository: Repository) -> dict[str, str]:
     path = f"/etc/yum.repos.d/{file_stem(role)}.repo"
-    theirs = (source for source in survey["package_sources"] if "/gpufleet-" not in source["file"])
+    theirs = (source for source in survey["package_sources"] if not has_our_name(source["file"]))
     if any(source["url"] == repository["url"] for source in theirs):
         return {}
     signed = repository["signs_metadata"]
@@ -67,7 +72,8 @@ def lock(survey: Survey, role: str, packages: dict[str, str], stream: str) -> Fi
     text = survey["files"].get(VERSION_LOCKS, "")
     edited, found = re.subn(f"{re.escape(begin)}.*?{re.escape(end)}", lambda _: block, text, flags=re.S)
     if not found and block:
-        edited = text + "\n" * bool(text and not text.endswith("\n")) + block
+        line_end = "\n" if text and not text.endswith("\n") else ""
+        edited = text + line_end + block
     files: Files = {VERSION_LOCKS: edited} if edited != text or text else {}
     # dnf rewrites this file in a layout of its own, so it is compared by its stream.
     enabled = re.search(r"^stream *= *(\S+)(?=[\s\S]*^state *= *enabled)", survey["files"].get(MODULE_STATE, ""), re.M)

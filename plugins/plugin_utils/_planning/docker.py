@@ -9,7 +9,7 @@ from ...module_utils._runtime_state import HANDLER, Runtime, is_at_least, suppor
 from . import json_edits
 from .json_edits import Edit
 from .model import Obstacle
-from .runtime_checks import NVIDIA_RUNTIME, require_program, require_spec_directory
+from .runtime_conflicts import NVIDIA_RUNTIME, require_program, require_spec_directory
 from .toml_edits import lookup
 
 RECORD = f"{STATE_DIRECTORY}/nvidia_toolkit_docker.json"

@@ -4,16 +4,10 @@ from ...module_utils import _proof
 from ...module_utils._driver import SETUP_JOBS
 from ...module_utils._versions import branch
 from .._names import CLUSTER_ROLES, DRIVER
-from . import changes, driver_packages, driver_setup, hardware, packages, records
+from . import changes, driver_packages, driver_setup, hardware, packages, records, secure_boot, wishes
 from .model import Disruption, Host, Obstacle, Plan, Step
 
 REMOVE_RUNFILE = Step(DRIVER, "prepare", "remove the runfile install", arguments=["nvidia-uninstall", "--silent"])
-UBUNTU_KEY = ("update-secureboot-policy --new-key", "/var/lib/shim-signed/mok/MOK.der")
-DKMS_KEY = (
-    "mkdir -p /var/lib/dkms && openssl req -new -x509 -nodes -days 36500 -subj /CN=dkms -outform DER "
-    "-keyout /var/lib/dkms/mok.key -out /var/lib/dkms/mok.pub",
-    "/var/lib/dkms/mok.pub",
-)
 
 
 def plan(host: Host, result: Plan) -> None:
@@ -43,23 +37,19 @@ def plan(host: Host, result: Plan) -> None:
             raise Obstacle("driver_loaded", f"driver {loaded} is loaded, and would not match what is installed", fix)
     else:
         # What cannot be unloaded is replaced on disk, and leaves with a reboot.
-        steps = (
-            [_unload(host)] * (reload and not driver["pinned_by"]) + steps + _load(host, record, reload or not loaded)
-        )
+        unload = [_unload(host)] if reload and not driver["pinned_by"] else []
+        steps = unload + steps + _load(host, record, whole=reload or not loaded)
     if record.choices["modules"] == "dkms" and any(step.action == "build" or step.details.get("to") for step in steps):
-        _check_secure_boot(host)
+        secure_boot.require_enrolled_key(host)
     result.steps += steps + driver_setup.services(host, steps)
     if not driver["runfile"] and (undo := packages.rollback(host, wish, steps)):
-        # Nothing may fail on the way back, so the extra modules are restored, not required.
-        back = driver_setup.load_arguments(host)
-        back["modules"], back["restore"] = [], [] if driver["pinned_by"] else back["restore"]
         undo += [step for step in steps if step.action in ("finish", "unload") or (step.action == "reboot" and reload)]
-        result.rollbacks[DRIVER] = undo + [Step(DRIVER, "load", f"load the driver {loaded}", arguments=back)] * reload
+        result.rollbacks[DRIVER] = [*undo, _load_again(host)] if reload else undo
     if DRIVER in host.scope.selected and not host.settings.bakes_image:
         result.driver_version = record.version
 
 
-def _plan_removal(host: Host, result: Plan, wish: packages.Wish) -> None:
+def _plan_removal(host: Host, result: Plan, wish: wishes.Wish) -> None:
     driver = host.survey["driver"]
     runfile = driver["runfile"] and host.settings["nvidia_driver_adopt"]
     if not wish.current and not runfile:
@@ -69,9 +59,11 @@ def _plan_removal(host: Host, result: Plan, wish: packages.Wish) -> None:
     steps = [_unload(host)] if driver["loaded_version"] else []
     if host.node and any(map(host.node.runs, CLUSTER_ROLES)):
         steps.append(Step(DRIVER, "remove_pods", "take our pods off the Node", Disruption.RELOAD))
-    steps += driver_setup.disable_services(host) + [REMOVE_RUNFILE] * runfile
+    steps += driver_setup.disable_services(host)
+    if runfile:
+        steps.append(REMOVE_RUNFILE)
     steps += packages.plan_removal(host, wish, driver_setup.own_files(host), Disruption.NONE)
-    steps.append(Step(DRIVER, "cleanup", f"delete {_proof.PATH}", arguments={"path": _proof.PATH, "content": None}))
+    steps.append(changes.delete(DRIVER, _proof.PATH))
     result.steps += steps + _initramfs(host, steps, "cleanup")
     if DRIVER in host.scope.selected:
         result.driver_version = ""
@@ -83,10 +75,9 @@ def _unload(host: Host) -> Step:
 
 
 def _build(host: Host, record: records.Record, replaced: bool) -> list[Step]:
-    modules, kernels = host.survey["driver"]["modules"], driver_packages.kernels(host)
-    built = all((module := modules[kernel]) and module["version"] == record.version for kernel in kernels)
-    if built and not replaced:
+    if not replaced and not driver_packages.unbuilt(host, record.version):
         return []
+    kernels = driver_packages.kernels(host)
     summary = f"make sure of the module for the kernel {' and '.join(kernels)}"
     return [Step(DRIVER, "build", summary, arguments={"version": record.version, "kernels": kernels})]
 
@@ -100,7 +91,16 @@ def _initramfs(host: Host, steps: list[Step], action: str) -> list[Step]:
     return [Step(DRIVER, "finish", "rebuild the initramfs", arguments=command)] if command and stale else []
 
 
-def _load(host: Host, record: records.Record, whole: bool) -> list[Step]:
+def _load_again(host: Host) -> Step:
+    """Nothing may fail on the way back, so the extra modules are restored, not required."""
+    driver, arguments = host.survey["driver"], driver_setup.load_arguments(host)
+    arguments["modules"] = []
+    if driver["pinned_by"]:
+        arguments["restore"] = []
+    return Step(DRIVER, "load", f"load the driver {driver['loaded_version']}", arguments=arguments)
+
+
+def _load(host: Host, record: records.Record, *, whole: bool) -> list[Step]:
     driver, arguments = host.survey["driver"], driver_setup.load_arguments(host)
     if not whole:
         # The MIG instances are still there.
@@ -113,18 +113,3 @@ def _load(host: Host, record: records.Record, whole: bool) -> list[Step]:
         return [load]
     arguments["restore"] = []  # the boot has seen to that
     return [changes.reboot(DRIVER, f"{', '.join(holding)} is in use and cannot be unloaded", check_module=True), load]
-
-
-def _check_secure_boot(host: Host) -> None:
-    if not driver_packages.secure_boot_rejects_dkms(host):
-        return
-    is_ubuntu, existing = host.survey["os"]["id"] == "ubuntu", host.survey["secure_boot"]["certificate"]
-    make_key, certificate = UBUNTU_KEY if is_ubuntu else DKMS_KEY
-    commands = [make_key] * (not existing) + [f"mokutil --import {existing or certificate}"]
-    fix = (
-        f"On the host run `{'`, then `'.join(commands)}`, reboot, and confirm at the console. Or turn Secure Boot off."
-    )
-    if is_ubuntu:
-        fix += " Or set nvidia_driver_source: distribution for Canonical's signed modules."
-    message = "Secure Boot is on, and the key with which DKMS signs is not enrolled, so the module would not load"
-    raise Obstacle("secure_boot", message, fix)

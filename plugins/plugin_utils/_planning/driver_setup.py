@@ -3,9 +3,9 @@
 from ...module_utils._driver import ADD_ON_MODULES, SERVICES, SETUP_JOBS
 from ...module_utils._systemd import unit_name
 from .._names import DRIVER
-from . import changes, driver_packages, hardware
+from . import changes, driver_packages, fabric, hardware
 from .changes import HEADER, Files
-from .driver_packages import FABRIC_MANAGER, IMEX
+from .fabric import FABRIC_MANAGER, IMEX
 from .model import Disruption, Host, Obstacle, Step
 
 PERSISTENCED = "nvidia-persistenced.service"
@@ -41,9 +41,11 @@ def files(host: Host, branch: str) -> Files:
         BLACKLIST: "blacklist nouveau\noptions nouveau modeset=0\n",
         AT_BOOT: "".join(f"{module}\n" for module in ("nvidia", "nvidia_uvm", *extra_modules(host))),
         options_file: _options(host, branch),
-        changes.drop_in_path(PERSISTENCED): PERSISTENCED_DROP_IN * host.settings["nvidia_driver_persistence_enabled"],
-        changes.drop_in_path(IMEX): IMEX_MARK * _masks_imex(host),
     }
+    if host.settings["nvidia_driver_persistence_enabled"]:
+        wanted[changes.drop_in_path(PERSISTENCED)] = PERSISTENCED_DROP_IN
+    if _masks_imex(host):
+        wanted[changes.drop_in_path(IMEX)] = IMEX_MARK
     _refuse_to_overwrite(host, options_file, wanted[options_file])
     return own_files(host) | {path: HEADER + text for path, text in wanted.items() if text}
 
@@ -57,8 +59,9 @@ def options_change(host: Host, wanted: Files) -> bool:
 
 
 def extra_modules(host: Host) -> list[str]:
-    nvlink5 = driver_packages.wants_fabric_manager(host) and hardware.of(host).board == "nvlink5"
-    return ["mlx5_core", "ib_umad"] * nvlink5 + ["nvidia_peermem"] * host.settings["nvidia_driver_peermem_enabled"]
+    nvlink5 = fabric.wants_fabric_manager(host) and hardware.of(host).board == "nvlink5"
+    modules = ["mlx5_core", "ib_umad"] if nvlink5 else []
+    return [*modules, "nvidia_peermem"] if host.settings["nvidia_driver_peermem_enabled"] else modules
 
 
 def load_arguments(host: Host) -> dict[str, list[str]]:
@@ -87,12 +90,12 @@ def services(host: Host, earlier: list[Step]) -> list[Step]:
         steps += changes.stopped_service(
             host, DRIVER, PERSISTENCED, masked=False, cost=Disruption.NONE, action="service"
         )
-    if driver_packages.wants_fabric_manager(host):
+    if fabric.wants_fabric_manager(host):
         steps += changes.service(host, DRIVER, FABRIC_MANAGER, state, earlier)
     if _masks_imex(host):
         # Before the packages, whose scripts would enable it. Stopping it breaks jobs that span nodes.
         steps += changes.stopped_service(host, DRIVER, IMEX, masked=True, cost=Disruption.RELOAD, action="disable")
-    elif _masked_imex(host) or (driver_packages.wants_imex(host) and not (IMEX in units and units[IMEX]["masked"])):
+    elif _masked_imex(host) or (fabric.wants_imex(host) and not (IMEX in units and units[IMEX]["masked"])):
         # It is not started: it needs the list of its peers in /etc/nvidia-imex/nodes_config.cfg.
         steps += changes.service(host, DRIVER, IMEX, None, earlier)
     return steps
@@ -110,8 +113,8 @@ def disable_services(host: Host) -> list[Step]:
 
 
 def _masks_imex(host: Host) -> bool:
-    present = driver_packages.wants_imex(host) or IMEX in host.survey["services"]
-    return present and driver_packages.compute_domains_own_imex(host)
+    present = fabric.wants_imex(host) or IMEX in host.survey["services"]
+    return present and fabric.compute_domains_own_imex(host)
 
 
 def _masked_imex(host: Host) -> bool:
@@ -123,7 +126,7 @@ def _options(host: Host, branch: str) -> str:
     if gpus.grace and host.settings["nvidia_cluster_enabled"]:
         # Otherwise GPU memory is a NUMA node, which the kubelet would hand out as system memory.
         options["NVreg_CoherentGPUMemoryMode"] = "driver"
-    if driver_packages.wants_imex(host) and not driver_packages.has_compute_domains(host):
+    if fabric.wants_imex(host) and not fabric.has_compute_domains(host):
         options["NVreg_CreateImexChannel0"] = "1"
     lines = []
     for key, value in (options | host.settings["nvidia_driver_module_options"]).items():

@@ -57,9 +57,10 @@ def processes(host: Host, *, all_kinds: bool) -> list[str]:
     stoppable = (*_driver.SERVICES, *driver_setup.own_units(host))
     holders = host.survey["driver"]["holders"]
     others = [each for each in holders if each["pod_uid"] not in known and each["unit"] not in stoppable]
+    names = list(map(_driver.name_holder, others))
     # A reboot or a restart would stop these, with or without a GPU.
-    containers = max((runtime["containers_at_risk"] for runtime in host.survey["runtimes"]), default=0) * all_kinds
-    return [*map(_driver.name_holder, others), *([f"{containers} container(s) of Docker"] if containers else [])]
+    containers = max((runtime["containers_at_risk"] for runtime in host.survey["runtimes"]), default=0)
+    return [*names, f"{containers} container(s) of Docker"] if all_kinds and containers else names
 
 
 def _pods(host: Host, all_kinds: bool) -> list[Pod]:

@@ -27,7 +27,9 @@ def operators(host: Host) -> list[Operator]:
 
 
 def require_consent(host: Host) -> None:
-    for operator in () if host.settings["nvidia_rollout_adopt_operator"] else operators(host):
+    if host.settings["nvidia_rollout_adopt_operator"]:
+        return
+    for operator in operators(host):
         how = (
             f"{OPERAND_LABEL}operands=false" if operator.kind == "ClusterPolicy" else f"each {OPERAND_LABEL}* at false"
         )

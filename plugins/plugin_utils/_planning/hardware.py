@@ -108,10 +108,10 @@ def _by_range(device_id: str) -> Generation:
 
 
 def refuse_if_too_old(hardware: Hardware, version: str) -> None:
-    by_id = map(_by_range, hardware.device_ids)
-    for known in (known for known in by_id if int(_versions.branch(version)) < known.first_branch):
-        fix = "Use branch 580 or newer, from NVIDIA's repository."
-        raise Obstacle("unsupported_gpu", f"driver {version} is older than this host's GPUs ({known.name})", fix)
+    for known in map(_by_range, hardware.device_ids):
+        if int(_versions.branch(version)) < known.first_branch:
+            fix = "Use branch 580 or newer, from NVIDIA's repository."
+            raise Obstacle("unsupported_gpu", f"driver {version} is older than this host's GPUs ({known.name})", fix)
 
 
 def choose_flavor(hardware: Hardware, branch: str, wanted: str, installed: str) -> str:

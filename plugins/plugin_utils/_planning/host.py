@@ -16,14 +16,14 @@ from . import (
     labels,
     maintenance,
     mig,
-    packages,
     pods,
     rollbacks,
     toolkit,
+    wishes,
 )
 from .model import Host, Obstacle, Plan, Step
 
-WISHES: dict[str, Callable[[Host], packages.Wish]] = {
+WISHES: dict[str, Callable[[Host], wishes.Wish]] = {
     DRIVER: driver_packages.wish,
     TOOLKIT: toolkit.wish,
     DCGM: partial(host_dcgm.wish, role=DCGM),
@@ -52,7 +52,7 @@ def package_requests(host: Host) -> dict[str, Request]:
             wish = WISHES[role](host)
         except Obstacle:
             continue  # `plan` meets it again, and reports it
-        if not packages.is_settled(host, wish):
+        if not wishes.is_settled(host, wish):
             requests[role] = wish.request
     return requests
 
@@ -70,7 +70,8 @@ def _after(host: Host, result: Plan) -> Host:
 def plan(found: Host) -> Plan:
     host = handover.without_operator(found)
     result = plan_roles(host)
-    result.steps[:0] = [handover.step(found)] if host is not found else []
+    if host is not found:
+        result.steps.insert(0, handover.step(found))
     if host.scope.maintains:
         maintenance.plan(host, result)
     result.target = guard.target(host, result)

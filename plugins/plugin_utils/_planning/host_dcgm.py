@@ -5,7 +5,7 @@ from ...module_utils._driver import MONITORS
 from ...module_utils._files import checksum
 from .._names import DCGM, DRIVER, EXPORTER
 from .._settings import counters
-from . import changes, driver_packages, hardware, packages, records
+from . import changes, driver_packages, hardware, managers, packages, records, wishes
 from .changes import HEADER, Files
 from .model import Disruption, Host, Obstacle, Plan
 
@@ -24,32 +24,32 @@ DROP_IN = changes.drop_in_path(UNITS[EXPORTER])
 FIRST_BRANCH_OF_CUDA_13 = "580"
 
 
-def wish(host: Host, role: str) -> packages.Wish:
+def wish(host: Host, role: str) -> wishes.Wish:
     installed, family = host.survey["packages"], FAMILIES[role]
     # The core alone is only the exporter's dependency.
     signs = (name for name in installed if name.startswith(FOR_CUDA)) if role == DCGM else family
     found = next((_versions.upstream(installed[name]) for name in signs if name in installed), "")
     if host.settings.removes(role):
-        wished = packages.removal(host, role, records.to_remove(host, role, found, family), family, found)
+        wished = wishes.removal(host, role, records.to_remove(host, role, found, family), family, found)
         if EXPORTER_PACKAGE in installed:  # it depends on the core
             wished.request["remove"] = _removable_under_exporter(host, wished.request["remove"], role)
         return wished
     current = records.current(host, role, found, family, {})
-    manager, repository = packages.manager(host), driver_packages.repository(host, role)
+    manager, repository = managers.of(host), driver_packages.repository(host, role)
     members = [CORE, f"{FOR_CUDA}{_cuda_major(host)}"] if role == DCGM else [EXPORTER_PACKAGE]
     # They depend on the core's exact version, so an upgrade that does not name them removes them.
     members += sorted(name for name in installed if role == DCGM and name.startswith(ADD_ONS))
-    request = packages.request(
-        family + [OLD_ENGINE] * (role == EXPORTER and _replaces_old_engine(host)),
+    request = wishes.request(
+        [*family, OLD_ENGINE] if role == EXPORTER and _replaces_old_engine(host) else family,
         repository=repository,
         sources=manager.repository_source(host.survey, role, repository) if repository else {},
         packages=members,
-        version=packages.wanted_version(host, role, current, ""),
+        version=wishes.wanted_version(host, role, current, ""),
         extras=manager.LOCK_PACKAGES,
         catalog=members[0],
         replaces=current.version if current else "",
     )
-    return packages.Wish(role, request, {}, current, guest=True)
+    return wishes.Wish(role, request, {}, current, guest=True)
 
 
 def plan(host: Host, result: Plan, role: str) -> None:

@@ -40,7 +40,7 @@ def with_value(text: str, keys: list[str], value: Any) -> tuple[str, Edit]:
                 nested = {inner: nested}
             # First in the object, so that no other line gains a comma.
             gap = text[brace + 1 : _skip(text, brace + 1)] if members else ""
-            added = f"{gap}{json.dumps(key)}: {json.dumps(nested)}{',' * bool(members)}"
+            added = f"{gap}{json.dumps(key)}: {json.dumps(nested)}{',' if members else ''}"
             return text[: brace + 1] + added + text[brace + 1 :], Edit(keys, value, None, len(keys) - depth - 1)
         _, brace, end = members[key]
     return text[:brace] + json.dumps(value) + text[end:], Edit(keys, value, text[brace:end])
@@ -49,8 +49,9 @@ def with_value(text: str, keys: list[str], value: Any) -> tuple[str, Edit]:
 def without(text: str, edit: Edit) -> str:
     """A value that someone has changed since is theirs, and so is an object in which they have put more."""
     text, removed = _undo(text, edit.keys, edit.value, edit.was)
-    for count in range(1, edit.new_parents * removed + 1):
-        text, _ = _undo(text, edit.keys[:-count], {}, None)
+    if removed:
+        for count in range(1, edit.new_parents + 1):
+            text, _ = _undo(text, edit.keys[:-count], {}, None)
     return text
 
 

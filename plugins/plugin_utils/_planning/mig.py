@@ -54,9 +54,8 @@ def plan(host: Host, result: Plan) -> None:
         at_boot = changes.files(host, MIG, {UNIT_PATH: unit})
         at_boot += changes.service(host, MIG, MIG_AT_BOOT, None, at_boot)
     else:
-        at_boot = changes.disabled_services(host, MIG, [MIG_AT_BOOT]) + changes.files(
-            host, MIG, {UNIT_PATH: None}, "cleanup"
-        )
+        at_boot = changes.disabled_services(host, MIG, [MIG_AT_BOOT])
+        at_boot += changes.files(host, MIG, {UNIT_PATH: None}, "cleanup")
     at_boot += changes.files(host, MIG, {CLAIM_PATH: None}, "cleanup")
     differing = {number: counts for number, counts in layout.items() if not _mig.matches(gpus[number], counts)}
     result.steps += _change(host, gpus, differing, at_boot) if differing and result.driver_version else at_boot
@@ -70,10 +69,7 @@ def _claimed(host: Host) -> set[str]:
 
 def _undo(host: Host, gpus: list[_mig.GpuState], numbers: Iterable[int]) -> list[Step]:
     earlier = {number: gpus[number]["gpu_instances"] for number in numbers}
-    files = [
-        Step(MIG, "file", f"restore {path}", arguments={"path": path, "content": host.survey["files"].get(path)})
-        for path in (UNIT_PATH, CLAIM_PATH)
-    ]
+    files = [changes.restore(host, MIG, path) for path in (UNIT_PATH, CLAIM_PATH)]
     return [Step(MIG, "mig", "restore the layout", arguments=_arguments(host, earlier)), *files]
 
 
@@ -113,7 +109,7 @@ def _change(host: Host, gpus: list[_mig.GpuState], layout: dict[int, Counts], at
     summary = "; ".join(f"give GPU {', '.join(numbers)} {what}" for what, numbers in numbers_by_layout.items())
     arguments = _arguments(host, layout)
     cost = Disruption.RELOAD if host.survey["driver"]["loaded_version"] else Disruption.NONE
-    if any(gpus[number]["enabled"] != gpus[number]["pending"] == bool(counts) for number, counts in layout.items()):
+    if any(_is_pending(gpus[number], bool(counts)) for number, counts in layout.items()):
         reboot = changes.reboot(
             MIG, "the MIG mode is pending", check_module=any(host.survey["driver"]["modules"].values())
         )
@@ -122,10 +118,13 @@ def _change(host: Host, gpus: list[_mig.GpuState], layout: dict[int, Counts], at
         claim = json.dumps({"format": 1, "gpus": sorted(new | _claimed(host))}) + "\n"
         arguments["files_first"] = [{"path": CLAIM_PATH, "content": claim}]
         if CLAIM_PATH not in host.survey["files"]:
-            gone = {"path": CLAIM_PATH, "content": None}
-            at_boot = [*at_boot, Step(MIG, "cleanup", f"delete {CLAIM_PATH}", arguments=gone)]
+            at_boot = [*at_boot, changes.delete(MIG, CLAIM_PATH)]
     # The unit comes second: until then it says which GPUs we have split, and holds a layout that is known to work.
     return [Step(MIG, "mig", summary, cost, arguments), *at_boot]
+
+
+def _is_pending(gpu: _mig.GpuState, mode: bool) -> bool:
+    return gpu["pending"] == mode and gpu["enabled"] != mode
 
 
 def _arguments(host: Host, layout: dict[int, Counts]) -> dict[str, object]:

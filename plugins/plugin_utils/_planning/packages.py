@@ -2,16 +2,14 @@
 
 import posixpath
 from dataclasses import dataclass, replace
-from types import ModuleType
 
-from ...module_utils._files import checksum
 from ...module_utils._packages import matches
-from ...module_utils._resolution import Offer, Repository, Request, needs_key
-from ...module_utils._versions import upstream, within
-from .._names import COMPONENT_ROLES, DCGM_ROLES, DRIVER
-from . import apt, changes, dnf, records
+from ...module_utils._resolution import Offer, Request, needs_key
+from .._names import COMPONENT_ROLES
+from . import changes, dnf, managers, records, wishes
 from .model import Disruption, Host, Obstacle, Plan, Step
 from .records import Record
+from .wishes import Wish, installed_set, is_settled
 
 FIXES = {
     "repository_unreachable": "Check {role}_repo_url and {role}_repo_key, and the host's route or proxy to them.",
@@ -24,111 +22,11 @@ FIXES = {
 
 
 @dataclass(frozen=True)
-class Wish:
-    """What a role wants installed."""
-
-    role: str
-    request: Request
-    choices: dict[str, str]
-    # What is ours on the host now, by record or by adoption.
-    current: Record | None
-    # The set is in place, but something that belongs with it is missing.
-    incomplete: bool = False
-    # Only what is missing is added to an adopted set, from the host's own sources.
-    as_adopted: bool = False
-    # It comes from the driver's repository, whose other packages must not reach the host through its source.
-    guest: bool = False
-
-
-@dataclass(frozen=True)
 class Installation:
     record: Record
     steps: list[Step]
     # Whether installed members of the set are replaced, and not only added to.
     replaces: bool
-
-
-def manager(host: Host) -> ModuleType:
-    return dnf if host.survey["os"]["package_manager"] == "dnf" else apt
-
-
-def request(family: list[str], **fields: object) -> Request:
-    blank: Request = {
-        "repository": None,
-        "archive_only": False,
-        "sources": {},
-        "packages": [],
-        "version": "",
-        "extras": [],
-        "optional": {},
-        "family": family,
-        "catalog": "",
-        "replaces": "",
-        "streams": [],
-        "remove": [],
-    }
-    return blank | fields  # type: ignore[return-value]
-
-
-def repository(host: Host, role: str, url: str, nvidia_key: tuple[str, str], *, signs_metadata: bool) -> Repository:
-    """`nvidia_key` is the URL and the fingerprint of the key to use if the settings name none."""
-    key = host.settings[f"{_repository_owner(role)}_repo_key"]
-    key_url, fingerprint = nvidia_key if key == "auto" else (key, "")
-    return {
-        "url": url.rstrip("/"),
-        "key_url": key_url,
-        "key_data": host.settings.key_files.get(key, ""),
-        "fingerprint": fingerprint,
-        "key_path": manager(host).key_path(role),
-        "proxy": host.settings["nvidia_package_proxy"],
-        "signs_metadata": signs_metadata,
-    }
-
-
-def wanted_version(host: Host, role: str, record: Record | None, series: str) -> str:
-    """An exact version, or the series in which the newest is wanted."""
-    named: str = host.settings[f"{role}_package_version" if role in DCGM_ROLES else f"{role}_version"]
-    if named != "auto":
-        return named
-    keep = record and within(record.version, series) and host.settings[f"{role}_state"] != "latest"
-    return record.version if record and keep else series
-
-
-def installed_set(host: Host, wish: Wish) -> set[str]:
-    """By the record and by version: after a killed run, the record may name packages that never came."""
-    record, asked = wish.current, wish.request
-    if not record:
-        return set()
-    installed = host.survey["packages"]
-    by_version = (
-        name for name in installed if matches(name, asked["family"]) and upstream(installed[name]) == asked["replaces"]
-    )
-    return {*by_version, *record.packages} & installed.keys()
-
-
-def removal(host: Host, role: str, record: Record | None, family: list[str], found: str) -> Wish:
-    wish = Wish(role, request(family, replaces=found or (record.version if record else "")), {}, record)
-    companions = set(record.companions if record else ()) & host.survey["packages"].keys()
-    wish.request["remove"] = sorted(installed_set(host, wish) | companions)
-    return wish
-
-
-def is_settled(host: Host, wish: Wish) -> bool:
-    """Whether the host has what is wished for, so that its package manager need not be asked."""
-    record, asked = wish.current, wish.request
-    if not asked["packages"]:
-        return not asked["remove"]
-    can_lock = set(manager(host).LOCK_PACKAGES) <= host.survey["packages"].keys()
-    if not record or not record.packages or wish.incomplete or not can_lock:
-        return False
-    if (record.version, record.choices) != (asked["version"], wish.choices):
-        return False
-    has_key = not needs_key(asked) or manager(host).key_path(wish.role) in host.survey["files"]
-    as_resolved = not record.origin or (record.origin == _origin(asked) and has_key)
-    is_whole = (
-        set(asked["packages"]) <= record.packages.keys() and record.packages.items() <= host.survey["packages"].items()
-    )
-    return as_resolved and is_whole
 
 
 def plan(host: Host, result: Plan, wish: Wish, cost_of_change: Disruption) -> Installation:
@@ -151,11 +49,11 @@ def plan(host: Host, result: Plan, wish: Wish, cost_of_change: Disruption) -> In
     # The record comes first: a run that is killed halfway must find the packages to be ours.
     files: changes.Files = {records.path(role): record.serialize()} | dict.fromkeys(_own_files(host, role))
     if record.origin:
-        key_path = manager(host).key_path(role)
+        key_path = managers.of(host).key_path(role)
         key = offer["key"] if offer else host.survey["files"].get(key_path)
-        sources = manager(host).as_installed(host.survey, role, asked, guest=wish.guest)
+        sources = managers.of(host).as_installed(host.survey, role, asked, guest=wish.guest)
         files |= sources | {key_path: key if needs_key(asked) else None}
-    files |= manager(host).lock(host.survey, role, record.packages, record.stream)
+    files |= managers.of(host).lock(host.survey, role, record.packages, record.stream)
     steps = changes.files(host, role, files)
     if not offer:
         return Installation(record, steps, replaces=False)
@@ -171,17 +69,17 @@ def plan_removal(host: Host, wish: Wish, also: changes.Files, cost: Disruption) 
         cost = max(cost, changes.daemon_reload_cost(host))
         steps = [*_repair(host, role), Step(role, "purge", f"remove {', '.join(names)}", cost, names)]
     # The record goes last, so that a killed run still knows what to remove.
-    files = also | dict.fromkeys(_own_files(host, role)) | manager(host).lock(host.survey, role, {}, "")
+    files = also | dict.fromkeys(_own_files(host, role)) | managers.of(host).lock(host.survey, role, {}, "")
     return steps + changes.files(host, role, files | {records.path(role): None}, "cleanup")
 
 
 def rollback(host: Host, wish: Wish, steps: list[Step]) -> list[Step]:
     """The steps that undo `steps`, wherever those failed."""
-    role, offer, before = wish.role, host.offers.get(wish.role), host.survey["files"]
+    role, offer = wish.role, host.offers.get(wish.role)
     undo = []
     for path in (step.arguments["path"] for step in steps if step.action == "file"):
         action = "cleanup" if path == records.path(role) else "file"
-        undo.append(Step(role, action, f"restore {path}", arguments={"path": path, "content": before.get(path)}))
+        undo.append(changes.restore(host, role, path, action))
     if not isinstance(offer, dict) or not any(step.action == "packages" for step in steps):
         return undo
     family, installed = wish.request["family"], host.survey["packages"]
@@ -191,16 +89,9 @@ def rollback(host: Host, wish: Wish, steps: list[Step]) -> list[Step]:
     if new := [name for name in offer["adds"] if matches(name, family) or name.startswith("linux-headers-")]:
         undo.append(Step(role, "purge", "remove the new packages", arguments=new))
     if earlier:
-        specs = [manager(host).spec(name, installed[name]) for name in earlier]
-        undo.append(
-            Step(
-                role,
-                "packages",
-                "install the earlier set",
-                arguments=specs,
-                details={"set": {name: installed[name] for name in earlier}},
-            )
-        )
+        specs = [managers.of(host).spec(name, installed[name]) for name in earlier]
+        details = {"set": {name: installed[name] for name in earlier}}
+        undo.append(Step(role, "packages", "install the earlier set", arguments=specs, details=details))
     return undo
 
 
@@ -237,14 +128,14 @@ def _repair(host: Host, role: str) -> list[Step]:
 def _record(wish: Wish, offer: Offer) -> Record:
     added = [name for name in offer["adds"] if matches(name, wish.request["family"])]
     companions = {*added, *(wish.current.companions if wish.current else ())} - {*offer["packages"], *offer["removes"]}
-    origin = [] if wish.as_adopted else _origin(wish.request)
+    origin = [] if wish.as_adopted else wishes.origin(wish.request)
     return Record(offer["version"], wish.choices, origin, offer["packages"], sorted(companions), offer["stream"])
 
 
 def _offer(host: Host, role: str) -> Offer:
     offer = host.offers[role]
     if isinstance(offer, Obstacle):
-        raise replace(offer, fix=FIXES[offer.reason].format(role=_repository_owner(role)))
+        raise replace(offer, fix=FIXES[offer.reason].format(role=wishes.repository_owner(role)))
     return offer
 
 
@@ -253,15 +144,6 @@ def _own_files(host: Host, role: str) -> list[str]:
     stems = sorted(map(changes.file_stem, COMPONENT_ROLES), key=len, reverse=True)  # one stem may begin another
     owners = {path: next(filter(posixpath.basename(path).startswith, stems), "") for path in host.survey["files"]}
     return [path for path, stem in owners.items() if stem == changes.file_stem(role)]
-
-
-def _repository_owner(role: str) -> str:
-    return DRIVER if role in DCGM_ROLES else role
-
-
-def _origin(asked: Request) -> list[str]:
-    source = asked["repository"]
-    return [source["url"], source["key_url"], checksum(source["key_data"])[:16]] if source else ["the host"]
 
 
 def _to_mirror(asked: Request, packages: dict[str, str]) -> list[dict[str, object]]:

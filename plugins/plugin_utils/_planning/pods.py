@@ -45,9 +45,9 @@ def plan(host: Host, result: Plan, role: str) -> None:
 
 def _require_monitors_to_follow(host: Host, node: Node) -> None:
     """Without DRA their pods need another DaemonSet, which only their own role applies."""
-    for role in (
-        filter(node.has, _names.DCGM_ROLES) if layouts.access(node.has(DRA), host.cluster.apis) == "claim" else ()
-    ):
+    if layouts.access(node.has(DRA), host.cluster.apis) != "claim":
+        return
+    for role in filter(node.has, _names.DCGM_ROLES):
         if not (host.plans(role) and role in host.scope.selected):
             message = f"{role} gets its GPUs from the DRA driver on this Node, and is not part of this run"
             fix = f"Run both roles with {role}_enabled: true. To remove it too, set {role}_state: absent."

@@ -27,7 +27,8 @@ def keep(host: Host, result: Plan) -> None:
         text = json.dumps({"format": FORMAT, "target": result.target, "steps": steps}, indent=1) + "\n"
         # A role writes its files after it has freed the GPUs.
         first = next(n for n, step in enumerate(result.steps) if step.role == role)
-        first += result.steps[first].action in ("unload", "mig")
+        if result.steps[first].action in ("unload", "mig"):
+            first += 1
         result.steps[first:first] = [replace(step, details={}) for step in changes.files(host, role, {PATH: text})]
     elif leaving := next(filter(partial(_leaves_host, host), reversed(acting)), ""):
         records = (PATH, maintenance.PATH) if host.scope.uninstalls else (PATH,)

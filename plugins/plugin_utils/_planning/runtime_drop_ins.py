@@ -8,7 +8,7 @@ from ...module_utils._runtime_state import HANDLER, Runtime
 from .changes import HEADER
 from .containerd import parse
 from .model import Obstacle
-from .runtime_checks import NVIDIA_RUNTIME, require_program, require_spec_directory
+from .runtime_conflicts import NVIDIA_RUNTIME, require_program, require_spec_directory
 from .toml_edits import Tree, lookup
 
 

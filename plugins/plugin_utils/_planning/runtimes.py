@@ -53,7 +53,7 @@ def configure(host: Host, result: Plan) -> list[Step]:
         if activate == "restart":
             _check_earlier_edits(runtime, result)
         arguments = {"state": "present", "default_runtime": as_default, "activate": activate}
-        step = _step(runtime, "runtime", f"set up the nvidia runtime{' and CDI' * cdi}", files, arguments)
+        step = _step(runtime, "runtime", f"set up the nvidia runtime{' and CDI' if cdi else ''}", files, arguments)
         # In the transaction, so that after a failure the record still describes the file.
         step.arguments["files"] += [{"path": path, "content": text} for path, text in record.items() if files]
         steps.append(step)
@@ -150,9 +150,9 @@ def _step(runtime: Runtime, action: str, what: str, files: Files, arguments: dic
     disruption = Disruption.RESTART if activate == "restart" else Disruption.NONE
     if activate == "restart" and not runtime["restart_keeps_containers"]:
         disruption = Disruption.REBOOT
-        summary += ", which stops containers" + " (Docker's live-restore is off, or not in its file)" * bool(
-            runtime["containers_at_risk"]
-        )
+        summary += ", which stops containers"
+        if runtime["containers_at_risk"]:
+            summary += " (Docker's live-restore is off, or not in its file)"
     listed = [{"path": path, "content": text, "replaces": checksum(before[path] or "")} for path, text in files.items()]
     diffs = (changes.edit_diff(path, before[path] or "", text or "") for path, text in files.items())
     return Step(

@@ -29,6 +29,21 @@ class PackageNames:
 
 
 @dataclass(frozen=True)
+class ModuleKey:
+    """How to make the key with which DKMS signs modules, and where that leaves its certificate."""
+
+    command: str
+    certificate: str
+
+
+DKMS_KEY = ModuleKey(
+    "mkdir -p /var/lib/dkms && openssl req -new -x509 -nodes -days 36500 -subj /CN=dkms -outform DER "
+    "-keyout /var/lib/dkms/mok.key -out /var/lib/dkms/mok.pub",
+    "/var/lib/dkms/mok.pub",
+)
+
+
+@dataclass(frozen=True)
 class Family:
     nvidia: tuple[PackageNames, ...]
     # What DKMS needs to build for a kernel.
@@ -44,6 +59,7 @@ class Family:
     # By flavour, the dnf module streams that hold a branch, the preferred one first.
     streams: dict[str, tuple[str, ...]] = field(default_factory=dict)
     dkms_from_epel: bool = False
+    module_key: ModuleKey = DKMS_KEY
 
 
 @dataclass(frozen=True)
@@ -115,6 +131,7 @@ UBUNTU = replace(
     ),
     components=("restricted",),
     distribution_branch=DEFAULT_BRANCH,
+    module_key=ModuleKey("update-secureboot-policy --new-key", "/var/lib/shim-signed/mok/MOK.der"),
 )
 ENTERPRISE_9 = Family(
     nvidia=(
@@ -175,7 +192,7 @@ def identify(survey: Survey) -> tuple[System, Architecture]:
 
 
 def package_names(family: Family, source: str, branch: str) -> PackageNames:
-    table: tuple[PackageNames, ...] = getattr(family, source)
+    table = family.nvidia if source == "nvidia" else family.distribution
     if not table:
         fix = "Set nvidia_driver_source: nvidia for this host."
         raise Obstacle("unsupported_os", "this system's own archive has no driver that we can install", fix)

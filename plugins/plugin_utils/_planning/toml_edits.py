@@ -40,7 +40,8 @@ def with_values(text: str | None, values: dict[Keys, Any]) -> str | None:
     """Set each value, unless the file has it already."""
     if not values:
         return text
-    note, text = [NEW_FILE] * (text is None), text or ""
+    note = [NEW_FILE] if text is None else []
+    text = text or ""
     expected = tomllib.loads(text)
     values = {keys: value for keys, value in values.items() if lookup(expected, *keys) != value}
     newline = "\r\n" if "\r\n" in text else "\n"

@@ -4,7 +4,7 @@ from urllib.parse import urljoin
 
 from ...module_utils._versions import numbers, upstream
 from .._names import TOOLKIT
-from . import cdi, docker, packages, records, runtimes, systems
+from . import cdi, docker, managers, packages, records, runtimes, systems, wishes
 from .model import Disruption, Host, Plan
 
 BASE = "nvidia-container-toolkit-base"
@@ -23,30 +23,30 @@ VULNERABILITIES = {
 OLDEST_SAFE = max(VULNERABILITIES, key=numbers)
 
 
-def wish(host: Host) -> packages.Wish:
+def wish(host: Host) -> wishes.Wish:
     architecture = systems.identify(host.survey)[1]
-    manager, installed = packages.manager(host), host.survey["packages"]
+    manager, installed = managers.of(host), host.survey["packages"]
     found = next((upstream(installed[name]) or installed[name] for name in PACKAGES if name in installed), "")
     if host.settings.removes(TOOLKIT):
-        return packages.removal(host, TOOLKIT, records.to_remove(host, TOOLKIT, found, PACKAGES), FAMILY, found)
+        return wishes.removal(host, TOOLKIT, records.to_remove(host, TOOLKIT, found, PACKAGES), FAMILY, found)
     current = records.current(host, TOOLKIT, found, PACKAGES, {})
     # An adopted toolkit stays only if it is safe.
     keep = current if current and (current.origin or numbers(current.version) >= numbers(OLDEST_SAFE)) else None
     url = host.settings["nvidia_toolkit_repo_url"].replace("$format", manager.FORMAT)
-    url = url.replace("$arch", getattr(architecture, host.survey["os"]["package_manager"])).rstrip("/")
+    url = url.replace("$arch", manager.architecture_name(architecture)).rstrip("/")
     key = urljoin(f"{url}/", "../../../gpgkey"), FINGERPRINT
-    repository = packages.repository(host, TOOLKIT, url, key, signs_metadata=True)
-    request = packages.request(
+    repository = wishes.repository(host, TOOLKIT, url, key, signs_metadata=True)
+    request = wishes.request(
         FAMILY,
         repository=repository,
         sources=manager.repository_source(host.survey, TOOLKIT, repository),
         packages=PACKAGES,
-        version=packages.wanted_version(host, TOOLKIT, keep, ""),
+        version=wishes.wanted_version(host, TOOLKIT, keep, ""),
         extras=manager.LOCK_PACKAGES,
         catalog=BASE,
         replaces=current.version if current else "",
     )
-    return packages.Wish(TOOLKIT, request, {}, current)
+    return wishes.Wish(TOOLKIT, request, {}, current)
 
 
 def plan(host: Host, result: Plan) -> None:
@@ -64,7 +64,7 @@ def plan(host: Host, result: Plan) -> None:
     result.steps += steps + runtimes.configure(host, result)
 
 
-def _plan_removal(host: Host, result: Plan, wished: packages.Wish) -> None:
+def _plan_removal(host: Host, result: Plan, wished: wishes.Wish) -> None:
     if not wished.current:
         if BASE in host.survey["packages"]:
             result.notes.append("the host's toolkit stays, since we did not install it; adopt it to remove it")

@@ -1,0 +1,117 @@
+"""What a role wants of the package manager, and whether the host has that already."""
+
+from dataclasses import dataclass
+
+from ...module_utils._files import checksum
+from ...module_utils._packages import matches
+from ...module_utils._resolution import Repository, Request, needs_key
+from ...module_utils._versions import upstream, within
+from .._names import DCGM_ROLES, DRIVER
+from . import managers
+from .model import Host
+from .records import Record
+
+
+@dataclass(frozen=True)
+class Wish:
+    """What a role wants installed."""
+
+    role: str
+    request: Request
+    choices: dict[str, str]
+    # What is ours on the host now, by record or by adoption.
+    current: Record | None
+    # The set is in place, but something that belongs with it is missing.
+    incomplete: bool = False
+    # Only what is missing is added to an adopted set, from the host's own sources.
+    as_adopted: bool = False
+    # It comes from the driver's repository, whose other packages must not reach the host through its source.
+    guest: bool = False
+
+
+def request(family: list[str], **fields: object) -> Request:
+    blank: Request = {
+        "repository": None,
+        "archive_only": False,
+        "sources": {},
+        "packages": [],
+        "version": "",
+        "extras": [],
+        "optional": {},
+        "family": family,
+        "catalog": "",
+        "replaces": "",
+        "streams": [],
+        "remove": [],
+    }
+    return blank | fields  # type: ignore[return-value]
+
+
+def repository(host: Host, role: str, url: str, nvidia_key: tuple[str, str], *, signs_metadata: bool) -> Repository:
+    """`nvidia_key` is the URL and the fingerprint of the key to use if the settings name none."""
+    key = host.settings[f"{repository_owner(role)}_repo_key"]
+    key_url, fingerprint = nvidia_key if key == "auto" else (key, "")
+    return {
+        "url": url.rstrip("/"),
+        "key_url": key_url,
+        "key_data": host.settings.key_files.get(key, ""),
+        "fingerprint": fingerprint,
+        "key_path": managers.of(host).key_path(role),
+        "proxy": host.settings["nvidia_package_proxy"],
+        "signs_metadata": signs_metadata,
+    }
+
+
+def wanted_version(host: Host, role: str, record: Record | None, series: str) -> str:
+    """An exact version, or the series in which the newest is wanted."""
+    named: str = host.settings[f"{role}_package_version" if role in DCGM_ROLES else f"{role}_version"]
+    if named != "auto":
+        return named
+    keep = record and within(record.version, series) and host.settings[f"{role}_state"] != "latest"
+    return record.version if record and keep else series
+
+
+def installed_set(host: Host, wish: Wish) -> set[str]:
+    """By the record and by version: after a killed run, the record may name packages that never came."""
+    record, asked = wish.current, wish.request
+    if not record:
+        return set()
+    installed = host.survey["packages"]
+    by_version = (
+        name for name in installed if matches(name, asked["family"]) and upstream(installed[name]) == asked["replaces"]
+    )
+    return {*by_version, *record.packages} & installed.keys()
+
+
+def removal(host: Host, role: str, record: Record | None, family: list[str], found: str) -> Wish:
+    wish = Wish(role, request(family, replaces=found or (record.version if record else "")), {}, record)
+    companions = set(record.companions if record else ()) & host.survey["packages"].keys()
+    wish.request["remove"] = sorted(installed_set(host, wish) | companions)
+    return wish
+
+
+def is_settled(host: Host, wish: Wish) -> bool:
+    """Whether the host has what is wished for, so that its package manager need not be asked."""
+    record, asked = wish.current, wish.request
+    if not asked["packages"]:
+        return not asked["remove"]
+    can_lock = set(managers.of(host).LOCK_PACKAGES) <= host.survey["packages"].keys()
+    if not record or not record.packages or wish.incomplete or not can_lock:
+        return False
+    if (record.version, record.choices) != (asked["version"], wish.choices):
+        return False
+    has_key = not needs_key(asked) or managers.of(host).key_path(wish.role) in host.survey["files"]
+    as_resolved = not record.origin or (record.origin == origin(asked) and has_key)
+    is_whole = (
+        set(asked["packages"]) <= record.packages.keys() and record.packages.items() <= host.survey["packages"].items()
+    )
+    return as_resolved and is_whole
+
+
+def repository_owner(role: str) -> str:
+    return DRIVER if role in DCGM_ROLES else role
+
+
+def origin(asked: Request) -> list[str]:
+    source = asked["repository"]
+    return [source["url"], source["key_url"], checksum(source["key_data"])[:16]] if source else ["the host"]
