@@ -1,4 +1,4 @@
-"""What apt and dnf have in common: how their sources are described, and which of the two a host uses."""
+"""What apt and dnf have in common: how their sources are described, and how packages are named."""
 
 from __future__ import annotations
 

@@ -99,7 +99,7 @@ proof:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import _checks, _driver, _host_checks, _proof
+from ..module_utils import _checks, _host_checks, _proof, _validation
 
 
 def main() -> None:
@@ -129,29 +129,13 @@ def main() -> None:
     )
     if missing:
         module.fail_json(msg=f"Waiting for {missing}.", waiting_for=missing)
-    proof = _proof.current(params["driver_root"])
-    expected = params["gpu_count"] or proof["gpu_count"]
-    host = _host_checks.Host(
-        params["driver_root"], expected, params["timeout"], params["exporter_address"], params["dcgm_diag_level"]
-    )
-    reused = {name: status for name, status in proof["checks"].items() if name in params["reuse"]}
-    results = _host_checks.run_checks(host, params["checks"], reused)
-    # A host of virtual machines has no driver of ours to ask.
-    has_driver = any(not _host_checks.CHECKS[name].traits.workload_type for name in params["checks"])
-    reading = host.reading if has_driver else []
-    gpus = [gpu.summary() for gpu in (reading if isinstance(reading, list) else [])]
-
-    proof["checks"] = _checks.updated_proof(proof["checks"], results)
-    if "driver" in results and "driver" in proof["checks"]:
-        proof["gpu_count"] = len(gpus)
+    validation = _validation.run(params["checks"], params["reuse"], _proof.current(params["driver_root"]), params)
     if params["record"] and not module.check_mode:
-        _proof.store(proof)
-
-    returned = {"checks": results, "gpus": gpus, "version": _driver.loaded_version(), "proof": proof}
-    failure = _checks.summarize_failures(results)
+        _proof.store(validation["proof"])
+    failure = _checks.summarize_failures(validation["checks"])
     if failure:
-        module.fail_json(msg=failure, **returned)
-    module.exit_json(changed=False, **returned)
+        module.fail_json(msg=failure, **validation)
+    module.exit_json(changed=False, **validation)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,12 @@ import json
 import pytest
 import yaml
 
-from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster import connection, manifests, probe_pods
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster import (
+    connection,
+    manifests,
+    probe_pods,
+    probe_specs,
+)
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._names import CLUSTER_ROLES, DCGM_ROLES
 from lab import client, control_plane, layout
 from tests import gpucluster
@@ -244,7 +249,7 @@ class TestLifecycle:
         chosen |= {"nvidia_dcgm_exporter_enabled": False, "nvidia_dra_compute_domains_enabled": False}
         site("--limit whole", **chosen).succeeded()
         assert client.get("namespace theirs")["metadata"]["labels"] != before
-        request = {"name": "a", "exactly": {"deviceClassName": "gpu.nvidia.com", **probe_pods._avoiding(["GPU-1"])}}
+        request = {"name": "a", "exactly": {"deviceClassName": "gpu.nvidia.com", **probe_specs._avoiding(["GPU-1"])}}
         left_by_a_killed_run = {
             "apiVersion": "resource.k8s.io/v1",
             "kind": "ResourceClaim",

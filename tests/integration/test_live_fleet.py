@@ -51,12 +51,21 @@ def test_a_password_in_the_runtimes_config_is_kept_and_never_shown(first_run):
     assert SECRET not in first_run.output + str(first_run.report)
 
 
-def test_a_converged_run_keeps_the_version_with_two_module_calls_a_host():
+def test_a_converged_run_keeps_the_version_with_one_module_call_a_host():
     run = play("site", "-vvv").succeeded()
     assert (run.changed, loaded_driver("gpu1")) == (0, OLDER_580)
     calls = re.findall(r"Using module file \S+/(\w+)\.py", run.output)
-    assert sorted(calls) == ["gpu_facts"] * 3 + ["gpu_validate"] * 3
+    assert calls == ["_survey_and_confirm"] * 3
     assert play("plan").succeeded().statuses == {"gpu1": "ready", "gpu2": "ready", "gpu3": "ready"}
+
+
+def test_a_converged_run_still_finds_a_new_fault_and_takes_it_out_of_the_proof():
+    client.set_fault("gpu1", "ecc")
+    run = play("site", "--limit gpu1")
+    proof = client.ssh("gpu1", "cat /var/lib/gpufleet/proof.json")
+    client.clear_faults("gpu1")
+    assert list(failures(run, "gpu1")) == ["health"]
+    assert "health" not in proof
 
 
 def test_each_fault_fails_its_own_check():

@@ -9,10 +9,18 @@ import pytest
 
 from ansible_collections.gpufleet.stack.plugins.module_utils import _checks
 from ansible_collections.gpufleet.stack.plugins.plugin_utils import _catalog, _names
-from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster import manifests, pod_checks, probe_pods, pruning
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster import (
+    grants,
+    manifests,
+    pod_checks,
+    probe_pods,
+    probe_specs,
+    pruning,
+)
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster.api import ClusterError
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster.grants import Grant, NoGpu
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster.model import Cluster, Device, Node, Pod
-from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster.probe_pods import Finished, Grant, NoGpu
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster.probe_pods import Finished
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster.targets import NotYet, Target
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning import layouts
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning.model import Obstacle, Plan, Scope, Step
@@ -109,7 +117,7 @@ def test_a_users_object_named_default_keeps_the_namespace(kind, kept):
 
 def test_only_the_test_pods_of_the_given_nodes_are_leftovers():
     def pod(node):
-        spec = probe_pods._pod_spec(target(Node(node)), Grant(GPU, False, 1, True, True), node, settings(), "image")
+        spec = probe_specs.pod(target(Node(node)), Grant(GPU, False, 1, True, True), node, settings(), "image")
         return {"kind": "Pod", "metadata": {"name": node}, "spec": spec}
 
     claims = [{"kind": "Claim", "metadata": {"name": name}} for name in ("a", "b", "orphan")]
@@ -179,28 +187,28 @@ def view(devices=(), allocated=(), taken=0):
 )
 def test_an_idle_node_can_be_proven_from_a_pod_and_a_busy_one_is_left_alone(offered, labels, expected):
     node = target(Node("a", labels=labels, offered=offered))
-    grant = probe_pods._idle(view(), node)
+    grant = grants.of_idle_gpus(view(), node)
     assert (grant.count, grant.is_all) == expected
     result = pod_checks._of_all(Finished({}, grant, ""), _checks.passed("fine"))
     assert result["status"] == ("pass" if grant.is_all else "warn")
     with pytest.raises(NoGpu):
-        probe_pods._idle(view(taken=1), node)
+        grants.of_idle_gpus(view(taken=1), node)
 
 
 def test_the_checks_in_a_pod_wait_for_an_allocator():
     with pytest.raises(NotYet, match="offers no GPU"):
-        probe_pods._idle(view(), target(Node("a")))
+        grants.of_idle_gpus(view(), target(Node("a")))
 
 
 def test_stale_slices_do_not_count_under_our_device_plugin():
     node = target(Node("a", offered={GPU: 1}), own_roles=[_names.DEVICE_PLUGIN])
-    assert probe_pods._idle(view([Device("gpu-0", "A", "gpu", "")]), node).name == GPU
+    assert grants.of_idle_gpus(view([Device("gpu-0", "A", "gpu", "")]), node).name == GPU
 
 
 def test_a_gpu_with_an_allocated_dynamic_instance_is_not_idle():
     devices = [Device(f"{uuid}-{kind}", uuid, kind, "") for uuid in "AB" for kind in ("gpu", "mig")]
-    assert probe_pods._idle(view(devices), target(Node("a"))) == Grant("gpu.nvidia.com", True, 2, True, True)
-    assert probe_pods._idle(view(devices, ["A-mig"]), target(Node("a"))) == Grant(
+    assert grants.of_idle_gpus(view(devices), target(Node("a"))) == Grant("gpu.nvidia.com", True, 2, True, True)
+    assert grants.of_idle_gpus(view(devices, ["A-mig"]), target(Node("a"))) == Grant(
         "gpu.nvidia.com", True, 1, False, False
     )
 

@@ -5,7 +5,9 @@ from collections.abc import Callable
 from ...module_utils import _checks, _fabric, _health, _smi
 from ...module_utils._checks import Result
 from ...module_utils._process import HostError
-from .probe_pods import BYSTANDER, COUNT_LABEL, CUDA, SURVEY, Finished, NoGpu, ProbePods
+from .grants import COUNT_LABEL, NoGpu
+from .probe_pods import Finished, ProbePods
+from .probe_specs import BYSTANDER, CUDA, SURVEY
 from .targets import NotYet, Target, View
 
 Check = Callable[[View, Target, Finished], Result]

@@ -56,6 +56,11 @@ class Target:
     def busy(self) -> list[str]:
         return [device["uuid"] for device in self.devices.values() if device.get("busy")]
 
+    @property
+    def needs_survey(self) -> bool:
+        """Whether its test pod must describe the GPUs, since the host cannot."""
+        return any(name in _catalog.POD_CHECKS for name in self.open_checks())
+
     def open_checks(self) -> list[str]:
         order = dict.fromkeys((*_catalog.ALLOCATOR_CHECKS, *_catalog.POD_CHECKS, *_catalog.CLUSTER_CHECKS))
         return [name for name in order if name in self.checks and name not in self.results]

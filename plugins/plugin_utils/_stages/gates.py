@@ -27,6 +27,10 @@ def is_gated(state: HostState, node: Node) -> bool:
     return any(taints.same(taint, each) for taint in node.taints for each in _gates_on(state, node))
 
 
+def is_quarantined(node: Node) -> bool:
+    return any(taints.same(taint, _names.QUARANTINE_TAINT) for taint in node.taints)
+
+
 def _gates_on(state: HostState, node: Node) -> list[taints.Taint]:
     """The one that we put on counts even if the setting names another by now."""
     return gate(state) + [taint for taint in node.taints if taint["key"] == node.auto_taint_key]

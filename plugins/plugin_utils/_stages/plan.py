@@ -33,12 +33,14 @@ def run(task: Task) -> Result:
         objects.plan([state for state in members if not state.halt and scope.playbook != "validate"], cluster)
     except ClusterError as error:
         raise stopped_by(error) from None
+    going = [state for state in states if not state.halt]
+    with_steps = [state for state in going if state.found_slot or any(map(is_host_step, state.plan.steps_for(scope)))]
     for state in states:
+        if with_steps:  # changing them may take hours, and the last play must not go by checks that old
+            state.confirmed = None
         state.save()
     report.write_files(task, finished=False)
 
-    going = [state for state in states if not state.halt]
-    with_steps = [state for state in going if state.found_slot or any(map(is_host_step, state.plan.steps_for(scope)))]
     if task.diff and not scope.acts:
         for state in going:
             diffs = [step.details["diff"] for step in state.plan.steps_for(scope) if "diff" in step.details]

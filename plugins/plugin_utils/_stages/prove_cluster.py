@@ -5,7 +5,7 @@ from functools import partial
 
 from ...module_utils import _checks, _proof
 from .. import _catalog, _names
-from .._cluster import checks, closing, nodes, reading, taints
+from .._cluster import checks, closing, nodes, reading
 from .._cluster.api import Api, ClusterError
 from .._cluster.model import Node
 from .._cluster.probe_pods import ProbePods
@@ -82,7 +82,7 @@ def _quarantine_unchecked(states: list[HostState]) -> bool:
             # A host without its GPUs has stopped before it was given its Node.
             found = NodeIndex(live.values()).match(state.name, state.survey, state.node or settings["nvidia_node_name"])
             node, patched = nodes.update(api, found, partial(gates.quarantine, state))
-            state.quarantined = any(taints.same(taint, _names.QUARANTINE_TAINT) for taint in node.taints)
+            state.quarantined = gates.is_quarantined(node)
             changed |= patched
         except (ClusterError, Obstacle) as error:
             why = error.message if isinstance(error, Obstacle) else error
@@ -112,7 +112,7 @@ def prove(task: Task, api: Api, members: list[HostState]) -> bool:
         if node := known.live.get(state.node):
             state.closed = bool(node.closure)
             state.gated = gates.is_gated(state, node)
-            state.quarantined = any(taints.same(taint, _names.QUARANTINE_TAINT) for taint in node.taints)
+            state.quarantined = gates.is_quarantined(node)
 
     targets = [_target(state, known.live[name]) for name, state in by_node.items()]
     checks.run(api, targets, ProbePods(api, settings), Poll(settings["nvidia_validation_timeout"], task.say), conclude)

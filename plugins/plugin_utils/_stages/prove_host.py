@@ -5,6 +5,7 @@ from .._catalog import COSTLY_CHECKS
 from .._cluster.waiting import Poll
 from .._names import DRIVER
 from .._planning.model import Obstacle
+from .._settings.settings import Settings
 from .plan import is_host_step
 from .state import HostState
 from .task import Result, Task, module_failure
@@ -39,19 +40,28 @@ def in_cluster(state: HostState) -> list[str]:
     return [name for name in state.plan.checks if name not in state.plan.checks_on_host]
 
 
-def _validate(task: Task, state: HostState, record: bool) -> None:
-    settings = state.settings
-    arguments = {
-        "checks": state.plan.checks_on_host,
-        "reuse": list(COSTLY_CHECKS) if may_reuse(state) else [],
-        "record": record,
+def options(settings: Settings) -> Result:
+    """Those of gpu_validate that describe the host."""
+    return {
         "gpu_count": settings["nvidia_node_gpu_count"],
         "driver_root": settings["nvidia_driver_root"],
         "exporter_address": settings["nvidia_dcgm_exporter_address"],
         "dcgm_diag_level": settings["nvidia_validation_dcgm_diag_level"],
         "timeout": settings["nvidia_validation_command_timeout"],
     }
-    result = _when_ready(task, state, arguments)
+
+
+def _confirmed_by_survey(state: HostState) -> Result | None:
+    found, wanted = state.confirmed, state.plan.checks_on_host
+    if not (found and may_reuse(state) and set(wanted) <= found["checks"].keys()):
+        return None
+    return {**found, "checks": {name: found["checks"][name] for name in wanted}}
+
+
+def _validate(task: Task, state: HostState, record: bool) -> None:
+    reuse = list(COSTLY_CHECKS) if may_reuse(state) else []
+    arguments = {"checks": state.plan.checks_on_host, "reuse": reuse, "record": record, **options(state.settings)}
+    result = _confirmed_by_survey(state) or _when_ready(task, state, arguments)
     if "checks" not in result:
         raise Obstacle("check_failed", f"the checks could not run: {module_failure(result)}", status="failed")
     state.checks, state.gpus, state.driver_version = result["checks"], result["gpus"], result["version"]

@@ -16,6 +16,7 @@ from ansible import constants
 from ...module_utils._checks import Result
 from ...module_utils._resolution import Offer, Request
 from ...module_utils._survey import Survey
+from ...module_utils._validation import Validation
 from .._cluster.model import Cluster
 from .._planning.model import Host, Obstacle, Plan, Scope
 from .._rollout import liveness
@@ -30,6 +31,8 @@ class HostState:
     settings: Settings
     setting_faults: list[str] = field(default_factory=list)
     survey: Survey | None = None
+    # The checks that the survey has repeated, if they all hold.
+    confirmed: Validation | None = None
     pool: str | None = None
     notes: list[str] = field(default_factory=list)
     requests: dict[str, Request] = field(default_factory=dict)

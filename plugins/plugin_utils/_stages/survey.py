@@ -2,13 +2,18 @@
 
 from collections.abc import Callable, Mapping
 
+from ...module_utils import _host_checks
 from ...module_utils._survey import Survey
 from .._cluster.model import Cluster
-from .._names import MIG, TOOLKIT
+from .._names import MIG, TOOLKIT, VALIDATION
 from .._planning import admission
 from .._planning.model import Obstacle
+from . import prove_host
 from .state import HostState
 from .task import Result, Task, module_failure
+
+# All hosts wait for the slowest survey. One that needs longer is checked in the last play.
+CONFIRMATION_SECONDS = 10
 
 
 def run(task: Task) -> Result:
@@ -31,19 +36,40 @@ def _on_host(task: Task, job: Callable[[Task, HostState], None]) -> Result:
 
 def _survey(task: Task, state: HostState) -> None:
     if state.settings.has_ssh:  # otherwise its Node is its survey
-        state.survey = collect(task, state)
+        state.survey = _collect_and_confirm(task, state) if _may_confirm(state) else collect(task, state)
         state.driver_version = state.survey["driver"]["loaded_version"]
         admission.require_gpus(state.as_host(Cluster()))
 
 
 def collect(task: Task, state: HostState) -> Survey:
+    survey: Survey = _call(task, "gpu_facts", _options(state))["ansible_facts"]["gpufleet"]
+    return survey
+
+
+def _options(state: HostState) -> Result:
     settings = state.settings
-    arguments = {
+    return {
         "driver_root": settings["nvidia_driver_root"],
         "include_runtime_config": settings.is_on(TOOLKIT),
         "include_mig": settings.is_on(MIG) and state.scope.playbook != "validate",
     }
-    survey: Survey = _call(task, "gpu_facts", arguments)["ansible_facts"]["gpufleet"]
+
+
+def _may_confirm(state: HostState) -> bool:
+    scope, settings = state.scope, state.settings
+    is_site = scope.playbook == "site" and scope.acts and not scope.maintains
+    return is_site and settings.is_on(VALIDATION) and not settings["nvidia_validation_wait_for_files"]
+
+
+def _collect_and_confirm(task: Task, state: HostState) -> Survey:
+    """Most runs find nothing to do, and a second module call would nearly double what a host costs them."""
+    settings = state.settings
+    checks = [name for name in _host_checks.CHECKS if settings[f"{VALIDATION}_{name}_enabled"] != "false"]
+    host = prove_host.options(settings)
+    host["timeout"] = min(host["timeout"], CONFIRMATION_SECONDS)
+    answer = _call(task, "_survey_and_confirm", {"survey": _options(state), "checks": checks, "host": host})
+    state.confirmed = answer["confirmed"]
+    survey: Survey = answer["survey"]
     return survey
 
 
