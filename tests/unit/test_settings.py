@@ -36,6 +36,10 @@ def test_ways_to_say_off(value):
         ("nvidia_driver_flavor", "Open", "open"),
         ("nvidia_node_gpu_count", "8", 8),
         ("nvidia_cluster_context", None, ""),
+        ("nvidia_driver_epel_url", "None", "none"),
+        ("nvidia_node_taint", "a=B:prefernoschedule", "a=B:PreferNoSchedule"),
+        ("nvidia_dcgm_env", [{"name": "A", "value": 1, "valueFrom": None}], [{"name": "A", "value": "1"}]),
+        ("nvidia_daemonsets_pod_security_context", {"runAsUser": "0", "fsGroup": None}, {"runAsUser": 0}),
         ("nvidia_validation_cuda_enabled", True, "true"),
         ("nvidia_node_taint", "example.com/runtime-required:NoExecute", "example.com/runtime-required:NoExecute"),
     ],
@@ -59,6 +63,10 @@ def test_input_as_people_type_it(name, typed, meant):
         ("nvidia_node_taint", "no-effect", "key[=value]:effect"),
         ("nvidia_cluster_namespace", "GPU Stack", "lower-case Kubernetes name"),
         ("nvidia_validation_timeout", 0, "at least 1"),
+        ("nvidia_node_labels", "{bought: 2026-13-01}", "must be a mapping"),
+        ("nvidia_dra_feature_gates", {"MPSSupport": "flase"}, "has MPSSupport, which must be true or false"),
+        ("NVIDIA_DRIVER_ENABLED", False, "did you mean nvidia_driver_enabled?"),
+        ("nvidia_Driver_Enabled", False, "did you mean nvidia_driver_enabled?"),
         ("nvidia_driver_flavour", "open", "did you mean nvidia_driver_flavor?"),
     ],
 )
@@ -68,9 +76,16 @@ def test_bad_input_is_refused_by_name(name, typed, words):
     assert words in fault
 
 
-def test_a_password_in_a_url_is_refused_without_being_shown():
-    (fault,) = faults(nvidia_driver_repo_url="https://me:hunter2@mirror.example.com/cuda")
-    assert "hunter2" not in fault
+@pytest.mark.parametrize("account", ["https://me:hunter2", "https://hunter2", "me:hunter2", "http://me:a/hunter2"])
+def test_a_password_in_a_url_is_refused_without_being_shown(account):
+    for name in ("nvidia_driver_repo_url", "nvidia_package_proxy"):
+        (fault,) = faults(**{name: f"{account}@mirror.example.com"})
+        assert "hunter2" not in fault
+
+
+def test_a_faulty_setting_is_not_also_reported_as_missing():
+    (fault,) = faults(nvidia_mig_enabled=True, nvidia_mig_layout={"1g": 7})
+    assert "no profile" in fault
 
 
 def test_settings_that_contradict_each_other():
@@ -80,6 +95,7 @@ def test_settings_that_contradict_each_other():
 
 def test_other_roles_variables_are_left_alone():
     assert faults(nvidia_cuda_version="13.0", nvidia_docker_enabled=True, nvidia_smi_path="/bin") == []
+    assert faults(nvidia_drm_enabled=True, NVIDIA_DRIVER_BRANCH=580, nvidia_driver_branch=580) == []
 
 
 def test_one_registry_redirects_every_image():

@@ -24,6 +24,8 @@ def convert(value: object, spec: Spec) -> Any:
         # An empty extra var hides the inventory's value, so it must not pass for the default.
         if spec["default"] in ("", [], {}):
             return type(spec["default"])()
+        if value is None and "none" in spec.get("choices", ()):
+            raise BadValue("is empty, or is None in an INI file; give it a value, and write none in lower case")
         raise BadValue(f"is empty; give it a value, or remove it to get the default ({_word(spec['default'])})")
     if spec["type"] == "raw":
         return value
@@ -46,9 +48,19 @@ def _single(value: object, spec: Spec) -> Any:
             raise BadValue(f"must be a whole number, 0 or more, not {value!r}")
         return int(str(value))
     if isinstance(value, float | bool):
-        raise BadValue(f"was read as {value!r}, which may not be what you typed; quote it")
+        # There Ansible takes one pair of quotes off, and reads the rest as Python.
+        ini = "an INI host line needs \"'both kinds'\" of quotes"
+        raise BadValue(f"was read as {value!r}, which may not be what you typed ({ini}); quote it")
     text = str(value)
     return "auto" if text.lower() == "auto" == spec["default"] else text
+
+
+def part(name: object, value: object, spec: Spec) -> Any:
+    """One field of a setting that is a mapping."""
+    try:
+        return convert(value, spec)
+    except BadValue as error:
+        raise BadValue(f"has {name}, which {error}") from None
 
 
 def _list(value: object, elements: str) -> list[Any]:
@@ -59,7 +71,7 @@ def _list(value: object, elements: str) -> list[Any]:
 
 def structure(value: object) -> Any:
     """INI files, `-e` and surveys give text, even where it is YAML or JSON."""
-    with contextlib.suppress(yaml.YAMLError):
+    with contextlib.suppress(yaml.YAMLError, ValueError, RecursionError):  # ValueError: a date such as 2026-13-01
         return yaml.safe_load(value) if isinstance(value, str) else value
     return value
 

@@ -8,7 +8,8 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from .._cluster import syntax
-from .conversion import BadValue, convert, structure
+from .conversion import BadValue, part, structure
+from .specs import Spec
 
 Object = dict[str, Any]
 
@@ -18,6 +19,10 @@ TOLERATION = {
     "operator": ("Exists", "Equal"),
     "effect": ("NoSchedule", "PreferNoSchedule", "NoExecute"),
 }
+SWITCH: Spec = {"type": "bool", "default": False}
+NUMBER: Spec = {"type": "int", "default": 0}
+# The fields of a security context or a relabeling for which Kubernetes takes no text.
+TYPED_FIELDS = {"runAsNonRoot": SWITCH, **dict.fromkeys(("runAsUser", "runAsGroup", "fsGroup", "modulus"), NUMBER)}
 
 
 def env(value: Any) -> list[Object]:
@@ -31,7 +36,8 @@ def env(value: Any) -> list[Object]:
         name = entry["name"]
         if name in by_name:
             raise BadValue(f"has {name} twice")
-        by_name[name] = entry if "valueFrom" in entry else {"name": name, "value": _verbatim(entry.get("value"), name)}
+        is_reference = entry.get("valueFrom")
+        by_name[name] = entry if is_reference else {"name": name, "value": _verbatim(entry.get("value"), name)}
     return list(by_name.values())
 
 
@@ -78,9 +84,9 @@ def tolerations(value: Any) -> list[Object]:
             key: _verbatim(text, key).strip() for key, text in fields.items() if text not in (None, "")
         }
         for key in toleration.keys() & TOLERATION.keys():
-            toleration[key] = convert(toleration[key], {"type": "str", "default": "", "choices": TOLERATION[key]})
+            toleration[key] = part(key, toleration[key], {"type": "str", "default": "", "choices": TOLERATION[key]})
         if "tolerationSeconds" in toleration:
-            toleration["tolerationSeconds"] = convert(toleration["tolerationSeconds"], {"type": "int", "default": 0})
+            toleration["tolerationSeconds"] = part("tolerationSeconds", toleration["tolerationSeconds"], NUMBER)
         if syntax.labels_fault({toleration.get("key", "any"): toleration.get("value", "")}):
             raise BadValue(f"has {entry!r}, whose key or value no taint can have")
         found.append(toleration)
@@ -95,11 +101,16 @@ def mappings(value: Any) -> list[Object]:
     return [mapping(entry) for entry in _shaped(value, (list,))]
 
 
+def typed_mapping(value: Any) -> Object:
+    given = {key: item for key, item in mapping(value).items() if item is not None}
+    return given | {key: part(key, item, TYPED_FIELDS[key]) for key, item in given.items() if key in TYPED_FIELDS}
+
+
 def switches(value: Any) -> dict[str, bool]:
     """Also as the driver's own flag spells them: A=true,B=false."""
     if isinstance(value, str) and re.fullmatch(r"[\w\s,]+=[\w\s,=]+", value):
         value = dict(pair.partition("=")[::2] for pair in value.split(",") if pair.strip())
-    return {str(name).strip(): convert(on, {"type": "bool", "default": False}) for name, on in mapping(value).items()}
+    return {str(name).strip(): part(name, on, SWITCH) for name, on in mapping(value).items()}
 
 
 def health_port(value: Any) -> int:
@@ -116,8 +127,8 @@ PARSERS: dict[str, Callable[[Any], Any]] = {
     "_wait_for_files": words,
     "_annotations": annotations,
     "_tolerations": tolerations,
-    "_relabelings": mappings,
-    "_pod_security_context": mapping,
+    "_relabelings": lambda value: [typed_mapping(entry) for entry in mappings(value)],
+    "_pod_security_context": typed_mapping,
     "_feature_gates": switches,
     "_healthcheck_port": health_port,
     "_resources": resources,

@@ -23,7 +23,7 @@ from .conversion import BadValue
 OLDEST_TOOLKIT = "1.14.0"  # our unit needs its nvidia-ctk system commands
 TASK_FILES = ("nvidia_rollout_drain_tasks", "nvidia_rollout_resume_tasks", "nvidia_maintain_tasks")
 
-_URL = (r"(https?://[^\s/@]+|file://)(/[^\s#]*)?", "an http, https or file URL")
+_URL = (r"(https?://(?:[^\s/@:\[]+|\[[^\s/@]+\])(?::\d+)?|file://)(/[^\s#]*)?", "an http, https or file URL")
 _KEY = (f"{_URL[0]}|(?!.*://).+", f"auto, a file on the controller, or {_URL[1]}")
 _PATH = (r"/[^\0\n:]*", "an absolute path")
 _REPOSITORY = (r"[A-Za-z0-9][\w.:-]*(/[a-z0-9][\w.-]*)*/?", "a registry host and path, with no scheme")
@@ -81,7 +81,17 @@ FORMS = {
 }
 
 
+# Words with a meaning inside a text, whose letter case is put right as a choice's is.
+KEYWORDS = {
+    "nvidia_driver_epel_url": ("^{}$", ("none",)),
+    "nvidia_node_taint": ("(?<=:){}$", ("NoSchedule", "PreferNoSchedule", "NoExecute")),
+}
+
+
 def checked(name: str, value: Any) -> Any:
+    place, words = KEYWORDS.get(name, ("", ()))
+    for word in words:
+        value = re.sub(place.format(word), word, value, flags=re.IGNORECASE)
     if value != "" and (fault := _form_fault(name, value)):
         raise BadValue(fault)
     return value
@@ -93,7 +103,7 @@ def _form_fault(name: str, value: Any) -> str:
     pattern, description = FORMS.get(name, (r"(?s).*", ""))
     if re.fullmatch(pattern, str(value), re.ASCII):
         return ""
-    if re.search(r"//[^/]*@", str(value)):
+    if re.search(r"//[^/]*@|:.*@", str(value)):
         return "must not hold a password, which would reach logs; put that in the hosts' own apt or dnf settings"
     return f"must be {description}, not {value!r}"
 

@@ -2,6 +2,7 @@
 
 import base64
 import difflib
+import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -26,6 +27,8 @@ from .specs import BY_ROLE, SPECS
 
 # Other roles use the prefix nvidia_ too, so only a near miss counts as a typo.
 TYPO_SIMILARITY = 0.93
+# A kernel module, one letter from our DRA.
+NO_TYPO = "nvidia_drm_"
 MAX_KEY_BYTES = 1 << 20
 
 PER_HOST = ("enabled", "state", "mode", "package_version", "adopt", "address")
@@ -150,8 +153,8 @@ def resolve(names: Collection[str], value_of: Callable[[str], object]) -> tuple[
     """Read the settings from a host's variables. A faulty one is reported, and stands at its default."""
     values = dict(DEFAULTS.values)
     translated: dict[str, dict[str, Any]] = {}
-    faults = []
-    for name in sorted(name for name in names if name.startswith(("nvidia_", "old_nvidia_"))):
+    faults, unread = [], set()
+    for name in sorted(name for name in names if _may_be_ours(name, names)):
         try:
             if name in SPECS:
                 values[name] = rules.checked(name, _converted(name, value_of(name)))
@@ -160,14 +163,27 @@ def resolve(names: Collection[str], value_of: Callable[[str], object]) -> tuple[
                 translated[name] = {ours: rules.checked(ours, value) for ours, value in meant.items()}
             elif ours := nvidia_role.replacement(name):
                 raise BadValue(f"belongs to the role nvidia.nvidia_driver; use {ours} instead")
-            elif close := difflib.get_close_matches(name, [*SPECS, *nvidia_role.TRANSLATIONS], 1, TYPO_SIMILARITY):
-                raise BadValue(f"is not a setting; did you mean {close[0]}?")
+            elif close := _near_miss(name):
+                raise BadValue(f"is not a setting; did you mean {close}?")
         except BadValue as error:
             faults.append(f"{name} {error}")
+            unread.add(name)
     faults += _merge_translated(values, translated)
     values["nvidia_driver_pools"], pool_faults = pools.parse(values["nvidia_driver_pools"])
     key_files, key_faults = _read_keys([values, *(pool.values for pool in values["nvidia_driver_pools"])])
-    return Settings(values, key_files), [*faults, *pool_faults, *key_faults, *rules.combination_faults(values)]
+    # A clash with a default that only stands in for a faulty value is not the user's.
+    clashes = [fault for fault in rules.combination_faults(values) if unread.isdisjoint(re.findall(r"\w+", fault))]
+    return Settings(values, key_files), [*faults, *pool_faults, *key_faults, *clashes]
+
+
+def _may_be_ours(name: str, names: Collection[str]) -> bool:
+    """Ours in capitals is a slip, unless it is set as well, perhaps from that one."""
+    return name.startswith(("nvidia_", "old_nvidia_")) or (name.lower() in SPECS and name.lower() not in names)
+
+
+def _near_miss(name: str) -> str:
+    close = difflib.get_close_matches(name.lower(), [*SPECS, *nvidia_role.TRANSLATIONS], 1, TYPO_SIMILARITY)
+    return close[0] if close and not name.startswith(NO_TYPO) else ""
 
 
 def for_uninstall(settings: Settings, faults: list[str]) -> tuple[Settings, list[str]]:
