@@ -39,6 +39,25 @@ def config_map(name, **data):
     return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data}
 
 
+def node(name, **labels):
+    labels = {f"nvidia.com/{key}": value for key, value in {"gpu.present": "true", **labels}.items()}
+    return {"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}}
+
+
+def split(name, config, model="NVIDIA-A100-SXM4-80GB"):
+    return node(name, **{"mig.config": config, "gpu.product": model})
+
+
+LAYOUTS = """
+halves:
+- {devices: [0, 1], mig-enabled: true, mig-devices: {3g.40gb: 2}}
+- {devices: [2], mig-enabled: false}
+by-model:
+- {device-filter: ["0x20B010DE"], devices: all, mig-enabled: true, mig-devices: {1g.5gb: 7}}
+"""
+PARTED = yaml.safe_dump({"version": "v1", "mig-configs": yaml.safe_load(LAYOUTS)})
+HALVES = [{"gpus": [0, 1], "profiles": {"3g.40gb": 2}}, {"gpus": [2], "profiles": {}}]
+MIXED = {"mig": {"strategy": "mixed"}}
 VALUES = {
     "driver": {"version": "580.178.04", "kernelModuleType": "open", "rdma": {"enabled": True}},
     "toolkit": {"version": "v1.20.0-ubuntu20.04", "env": [gpucluster.env("TOKEN", SECRET)]},
@@ -184,6 +203,97 @@ def test_config_maps_are_read_or_asked_for():
     assert "no GPU is shared" in Imported([policy, uneven]).said
 
 
+def test_the_nodes_labels_choose_the_sharing():
+    policy = resource("ClusterPolicy", "p", devicePlugin={"config": {"name": "c", "default": "plain"}})
+    given = [
+        policy,
+        config_map("c", plain="version: v1", sliced=SLICES),
+        node("a", **{"device-plugin.config": "sliced"}),
+    ]
+    assert Imported(given)["device_plugin_replicas"] == 4
+    mixed = Imported([*given, node("b")])
+    assert "nvidia_device_plugin_sharing" not in mixed.variables
+    assert "device-plugin.config gives a another configuration" in mixed.said
+
+
+def test_module_options_go_to_their_pool():
+    files = {
+        "nvidia.conf": '# why\r\nNVreg_A=0\r\nNVreg_B="x=1; y=2"\n',
+        "nvidia-uvm.conf": "uvm_disable_hmm=1",
+        "x": "y",
+    }
+    policy = resource("ClusterPolicy", "p", driver={"version": "580", "kernelModuleConfig": {"name": "k"}})
+    pool = resource("NVIDIADriver", "new", version="595", nodeSelector={"a": "b"}, kernelModuleConfig={"name": "gone"})
+    imported = Imported([policy, pool, config_map("k", **files)])
+    options = {"NVreg_A": "0", "NVreg_B": '"x=1; y=2"', "nvidia_uvm.uvm_disable_hmm": "1"}
+    assert [each.get("module_options") for each in imported["driver_pools"]] == [options, None]
+    assert "NVIDIADriver new: the ConfigMap of kernelModuleConfig is not in the input" in imported.said
+    assert "in ConfigMap k:\n# - data.x\n" in imported.text
+    with pytest.raises(BadInput, match=r"ConfigMap k: data\.nvidia\.conf must hold only options"):
+        translate([policy, config_map("k", **{"nvidia.conf": "options nvidia NVreg_A=0"})])
+
+
+@pytest.mark.parametrize(
+    "documents",
+    [
+        [MIXED | {"migManager": {"config": {"create": True, "name": "m", "data": {"config.yaml": PARTED}}}}],
+        [MIXED | {"migManager": {"config": {"create": True, "name": "m", "data": LAYOUTS}}}],
+        [
+            resource("ClusterPolicy", "p", migManager={"config": {"name": "m"}}, **MIXED),
+            config_map("m", **{"config.yaml": PARTED}),
+        ],
+    ],
+)
+def test_a_mig_layout_is_set_if_every_node_has_it_and_proposed_otherwise(documents):
+    everywhere = Imported([*documents, split("a", "halves"), split("b", "halves")])
+    assert (everywhere["mig_enabled"], everywhere["mig_layout"]) == (True, HALVES)
+    assert "Ignored: MIG configuration by-model: it depends on the GPU's model" in everywhere.said
+    assert "No counterpart" not in everywhere.text
+    for nodes, title in (([split("a", "halves"), node("b")], "for a"), ([], "which no Node in the input has")):
+        imported = Imported([*documents, *nodes])
+        assert "nvidia_mig_enabled" not in imported.variables
+        assert "nvidia.com/mig.config" in imported.said
+        comments = imported.text.partition(f"# MIG configuration halves, {title}:\n")[2].partition("\n\n")[0]
+        proposed = yaml.safe_load(re.sub("(?m)^# ", "", comments))
+        assert proposed == {"nvidia_mig_enabled": True, "nvidia_mig_layout": HALVES}
+        assert settings(**imported.variables, **proposed).wants("nvidia_mig")
+
+
+@pytest.mark.parametrize(
+    ("config", "model", "profiles"),
+    [
+        ("all-1g.10gb", "NVIDIA-H100-80GB-HBM3", {"1g.10gb": 7}),
+        ("all-1g.10gb", "NVIDIA-A100-SXM4-40GB-MIG-1g.10gb", {"1g.10gb": 4}),
+        ("all-1g.5gb.me", "", {"1g.5gb+me": 1}),
+        ("all-3g.71gb", "NVIDIA-H200", {"3g.71gb": 2}),
+        ("all-1g.10gb", "", None),
+        ("all-balanced", "NVIDIA-H200", None),
+    ],
+)
+def test_the_operators_own_mig_configurations(config, model, profiles):
+    imported = Imported([{}, split("a", config, model)])
+    assert imported.variables.get("nvidia_mig_layout") == (profiles and [{"gpus": "all", "profiles": profiles}])
+    assert (f"To do: The MIG configuration {config} of a" in imported.said) == (not profiles)
+
+
+def test_nodes_without_mig_change_nothing():
+    assert Imported([{}, split("a", "all-disabled"), node("b")]).text == Imported([{}]).text
+
+
+def test_the_operators_defaults_that_differ_from_ours():
+    chart = Imported([{}])
+    assert (chart["rollout_drain_timeout"], chart["daemonsets_max_unavailable"]) == (300, "1")
+    assert [entry["key"] for entry in chart["daemonsets_tolerations"]] == ["nvidia.com/gpu"]
+
+
+def test_what_would_get_more_than_under_the_operator_is_pointed_out():
+    assert (
+        "always hands out GPUs" in Imported([resource("GPUCluster", "g", draDriver={"gpus": {"enabled": False}})]).said
+    )
+    by_objects = resource("ClusterPolicy", "p", driver={"useNvidiaDriverCRD": True})
+    assert "Here it gets the default pool's" in Imported([by_objects, POOL]).said
+
+
 def test_what_would_break_a_node_here_is_pointed_out():
     env = [gpucluster.env("DEVICE_LIST_STRATEGY", "envvar"), gpucluster.env("DEVICE_ID_STRATEGY", "index")]
     sandbox = {"enabled": True, "defaultWorkload": "vm-passthrough"}
@@ -254,7 +364,7 @@ REFUSED = {
     "holds no YAML or JSON document": "# nothing\n",
     "neither Helm values nor": SECRET,
     "no key of the GPU Operator's chart": f"password: {SECRET}",
-    "has no Helm values, ClusterPolicy": "kind: Pod",
+    "has no Helm values, ClusterPolicy, .* only 'Pod'": "kind: Pod",
     "a spec but no kind": "spec: {driver: {}}",
     "driver is outside spec": "kind: ClusterPolicy\nspec:\ndriver: {enabled: false}",
     "line 2: this is not YAML": f"driver:\n\tpassword: {SECRET}",
@@ -286,7 +396,7 @@ def test_bad_input_is_refused_with_its_cause(read, words):
     assert SECRET not in str(refusal.value)
 
 
-def test_the_cluster_gives_the_objects_and_the_plugins_config_map():
+def test_the_cluster_gives_the_objects_their_config_maps_and_the_gpu_nodes():
     class Cluster(Api):
         server = "https://cluster.invalid"
 
@@ -298,9 +408,13 @@ def test_the_cluster_gives_the_objects_and_the_plugins_config_map():
             return (item for item in self.objects if (item["apiVersion"], item["kind"]) == (api_version, kind))
 
     policy = resource("ClusterPolicy", "p", devicePlugin={"config": {"name": "c"}}) | {"status": {"namespace": "op"}}
-    cluster = Cluster(policy, POOL, config_map("c", any=SLICES))
+    cluster = Cluster(policy, POOL, config_map("c", any=SLICES), node("a"))
     assert reading.from_cluster(cluster) == list(cluster.objects)
-    assert cluster.asked[-1] == ("op", {"field_selector": "metadata.name=c"})
+    nodes = ("", {"label_selector": "nvidia.com/gpu.present=true"})
+    assert cluster.asked[-2:] == [("op", {"field_selector": "metadata.name=c"}), nodes]
+    pool = resource("NVIDIADriver", "d", kernelModuleConfig={"name": "k"}) | {"status": {"namespace": "op"}}
+    cluster = Cluster(pool, config_map("k"))
+    assert reading.from_cluster(cluster) == list(cluster.objects)
     with pytest.raises(BadInput, match="has no ClusterPolicy"):
         reading.from_cluster(Cluster())
 
@@ -333,6 +447,23 @@ def test_the_playbook_writes_group_vars_that_render_takes(tmp_path):
     play("render", inventory=inventory, nvidia_render_path=str(objects)).succeeded()
     pods = [item["spec"]["template"]["spec"] for item in yaml.safe_load_all(objects.read_text()) if is_exporter(item)]
     assert [pod["containers"][0]["args"] for pod in pods] == [[*TEMPLATES, SECRET]]
+
+
+KINDS = {
+    "policy.yml": (yaml.safe_dump_all([POLICY, split("a", "all-3g.40gb")]), "device-plugin"),
+    "gpucluster.json": (json.dumps(resource("GPUCluster", "g", dcgm={"enabled": True})), "dcgm"),
+    "drivers.yml": (yaml.safe_dump({"kind": "List", "items": [POOL]}), "dra-driver"),
+}
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_render_takes_what_each_kind_of_object_gives(name, read, tmp_path):
+    text, workload = KINDS[name]
+    variables, objects = tmp_path / "imported.yml", tmp_path / "objects.yml"
+    variables.write_text(output.as_text(translate(read(text))))
+    play("render", f"-e @{variables}", inventory=None, nvidia_render_path=str(objects)).succeeded()
+    rendered = yaml.safe_load_all(objects.read_text())
+    assert any(item["kind"] == "DaemonSet" and workload in item["metadata"]["name"] for item in rendered)
 
 
 def is_exporter(item):

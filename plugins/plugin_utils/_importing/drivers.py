@@ -3,12 +3,13 @@
 import re
 
 from .._settings import pools
-from . import fields
+from . import config_maps, fields
 from .model import HELM, NVIDIA_DRIVER, BadInput, Import, Object, Source, Variable, cause
 from .selection import Selection
 
 # Where the operator mounts its own driver. One that someone else installed is then at the root.
 OPERATOR_ROOT = "/run/nvidia/driver"
+DELETION_SECONDS = 300
 
 
 def carry(chosen: Selection, result: Import) -> None:
@@ -22,6 +23,10 @@ def carry(chosen: Selection, result: Import) -> None:
     result.variables["nvidia_driver_enabled"] = Variable(managed, origin)
     if not entries:
         return
+    for source, pool in entries:
+        block = "kernelModuleConfig" if source.kind == NVIDIA_DRIVER else "driver.kernelModuleConfig"
+        if options := config_maps.module_options(source, block, chosen.config_maps, result):
+            pool["module_options"] = options
     # With a pool left out, its nodes would get another pool's driver.
     checked, faults = pools.parse([pool for _, pool in entries])
     if faults:
@@ -70,6 +75,11 @@ def _stack_pool(stack: Source, uses_dra: bool, others: list[Object], result: Imp
         return bool(others) and (by_objects or uses_dra), {}
     if not selector and any(pool.get("default") for pool in others):
         return True, {}
+    if by_objects and stack.kind != HELM:
+        result.warnings.append(
+            f"{stack}: with driver.useNvidiaDriverCRD, a node that no NVIDIADriver selects has no driver. "
+            "Here it gets the default pool's."
+        )
     name = "cluster-policy" if any(pool.get("name") == "default" for pool in others) else "default"
     place = {"node_selector": selector} if selector else {"default": True}
     return True, {"name": name, **place, **_release(stack, "driver.", result)}
@@ -98,7 +108,9 @@ def _release(source: Source, prefix: str, result: Import) -> Object:
 def _upgrades(source: Source, result: Import) -> None:
     """We have one budget for all pools, so only one driver's policy is read."""
     policy = "upgradePolicy" if source.kind == NVIDIA_DRIVER else "driver.upgradePolicy"
-    fields.carry(source, {f"{policy}.{path}": name for path, name in fields.UPGRADES.items()}, {}, result)
+    deletion = "podDeletion" if source.kind == NVIDIA_DRIVER else "gpuPodDeletion"
+    table = {f"{policy}.{path}": name for path, name in fields.upgrades(deletion).items()}
+    fields.carry(source, table, {f"{policy}.{deletion}.timeoutSeconds": DELETION_SECONDS}, result)
     path = f"{policy}.maxParallelUpgrades"
     parallel = source.take(path)
     if str(parallel) == "0":  # no limit but the budget

@@ -78,20 +78,16 @@ WITH_DEVICE_PLUGIN = {
     "mig.strategy": f"{DEVICE_PLUGIN}_mig_strategy",
     **SHARED,
 }
-# Below a driver's upgradePolicy. An NVIDIADriver says podDeletion where a ClusterPolicy says gpuPodDeletion.
-UPGRADES = {
-    "maxUnavailable": "nvidia_rollout_max_unavailable",
-    "waitForCompletion.podSelector": "nvidia_rollout_protected_pods",
-    **{
-        f"{block}.{field}": f"nvidia_rollout_{ending}"
-        for block in ("gpuPodDeletion", "podDeletion")
-        for field, ending in (
-            ("force", "evict_unmanaged"),
-            ("deleteEmptyDir", "evict_local_data"),
-            ("timeoutSeconds", "drain_timeout"),
-        )
-    },
-}
+
+
+def upgrades(deletion_block: str) -> dict[str, str]:
+    """Below a driver's upgradePolicy. An NVIDIADriver says podDeletion where a ClusterPolicy says gpuPodDeletion."""
+    deletion = {"force": "evict_unmanaged", "deleteEmptyDir": "evict_local_data", "timeoutSeconds": "drain_timeout"}
+    return {
+        "maxUnavailable": "nvidia_rollout_max_unavailable",
+        "waitForCompletion.podSelector": "nvidia_rollout_protected_pods",
+        **_block(deletion_block, "nvidia_rollout", deletion),
+    }
 
 
 def carry(source: Source, table: dict[str, str], defaults: dict[str, Any], result: Import) -> None:
@@ -114,8 +110,6 @@ def _value(source: Source, path: str, variable: str) -> Any:
         return _seconds(value)
     if path.endswith(".imagePullSecrets") and isinstance(value, list):
         return [entry.get("name", entry) if isinstance(entry, dict) else entry for entry in value]
-    if path.endswith(".podSecurityContext") and source.peek(f"{path}.runAsNonRoot") is not None:
-        return value | {"runAsNonRoot": source.switch(f"{path}.runAsNonRoot")}
     if path == "toolkit.version" and (release := re.fullmatch(r"v?(\d+\.\d+\.\d+)(-(ub|centos).*)?", str(value))):
         return release[1]  # an image's tag also names its base system
     return value

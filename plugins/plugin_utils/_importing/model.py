@@ -9,6 +9,8 @@ from .._settings.conversion import BadValue, convert
 Object = dict[str, Any]
 
 POLICY, GPU_CLUSTER, NVIDIA_DRIVER, HELM = "ClusterPolicy", "GPUCluster", "NVIDIADriver", "Helm values"
+GPU_LABEL = "nvidia.com/gpu.present"
+STOCK_MIG_CONFIG = "default-mig-parted-config"
 EMPTY: tuple[object, ...] = (None, "", [], {})
 
 
@@ -82,6 +84,8 @@ class Import:
     warnings: list[str] = field(default_factory=list)
     # Objects and entries that were not used, each with the reason.
     ignored: list[str] = field(default_factory=list)
+    # Variables that hold for only some hosts, by a title that says for which. They are written as comments.
+    proposals: dict[str, Object] = field(default_factory=dict)
 
     def put(self, name: str, value: Any, source: Source, path: str) -> None:
         default = ", by the operator's default" * (source.peek(path) in EMPTY)

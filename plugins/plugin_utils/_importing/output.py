@@ -17,9 +17,8 @@ HEADER = (
 )
 # By the start of a field: where to look for something like it.
 HINTS = {
-    "migManager.config": "nvidia_mig_layout",
-    "driver.kernelModuleConfig": "nvidia_driver_module_options",
-    "kernelModuleConfig": "nvidia_driver_module_options",
+    "driver.repository": "nvidia_driver_repo_url",
+    "validator.repository": "nvidia_image_registry",
     "driver.repoConfig": "nvidia_driver_repo_url",
     "repoConfig": "nvidia_driver_repo_url",
     "sandboxWorkloads": "nvidia_workload_type",
@@ -49,6 +48,10 @@ def as_text(result: Import) -> str:
     parts = ["---\n", _comment(HEADER), _section("To do", result.warnings), "\n"]
     for name, variable in result.variables.items():
         parts += [_comment([variable.origin]), yaml.dump({name: variable.value}, Dumper=_Dumper, sort_keys=False)]
+    for title, variables in result.proposals.items():
+        parts.append(
+            "\n" + _comment([f"{title}:", *yaml.dump(variables, Dumper=_Dumper, sort_keys=False).splitlines()])
+        )
     parts.append(_section("Ignored", result.ignored))
     parts += [_section(f"No counterpart, or not in force, in {source}", _unread(source)) for source in result.sources]
     return "".join(parts)

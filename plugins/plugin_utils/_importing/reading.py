@@ -6,11 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from .._cluster.api import Api
-from .model import GPU_CLUSTER, NVIDIA_DRIVER, POLICY, BadInput, Object, Source
+from .model import GPU_CLUSTER, GPU_LABEL, NVIDIA_DRIVER, POLICY, STOCK_MIG_CONFIG, BadInput, Object, Source
 from .parsing import MAX_BYTES, Parser
 
 SUFFIXES = (".yml", ".yaml", ".json")
 API_VERSIONS = {POLICY: "nvidia.com/v1", GPU_CLUSTER: "nvidia.com/v1alpha1", NVIDIA_DRIVER: "nvidia.com/v1alpha1"}
+CONFIG_MAP_BLOCKS = (
+    *("devicePlugin.config", "dcgmExporter.config", "migManager.config"),
+    *("driver.kernelModuleConfig", "kernelModuleConfig"),
+)
 
 
 def from_path(path: Path, output: Path) -> list[Object]:
@@ -43,10 +47,14 @@ def from_cluster(api: Api) -> list[Object]:
             f"The cluster at {api.server} has no ClusterPolicy, GPUCluster or NVIDIADriver. "
             "Check nvidia_cluster_context, or set nvidia_import_path."
         )
-    for policy in [Source(POLICY, "", item) for item in documents if item["kind"] == POLICY]:
-        namespace, name = policy.peek("status.namespace"), policy.peek("spec.devicePlugin.config.name")
-        if namespace and name:
-            documents += api.items("v1", "ConfigMap", namespace, field_selector=f"metadata.name={name}")
+    sources = [Source(item["kind"], "", item) for item in documents]
+    # All are in the operator's namespace, which only the objects that it has reconciled name.
+    namespace = next(filter(None, (source.peek("status.namespace") for source in sources)), None)
+    names = {source.peek(f"spec.{block}.name") for source in sources for block in CONFIG_MAP_BLOCKS}
+    for name in sorted(filter(None, names - {STOCK_MIG_CONFIG})) if namespace else ():
+        documents += api.items("v1", "ConfigMap", str(namespace), field_selector=f"metadata.name={name}")
+    if any(source.kind == POLICY for source in sources):
+        documents += api.items("v1", "Node", label_selector=f"{GPU_LABEL}=true")
     return documents
 
 

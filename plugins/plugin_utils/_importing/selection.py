@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
-from .model import GPU_CLUSTER, HELM, NVIDIA_DRIVER, POLICY, BadInput, Import, Object, Source
+from .._report.wording import some
+from .model import GPU_CLUSTER, GPU_LABEL, HELM, NVIDIA_DRIVER, POLICY, BadInput, Import, Object, Source
 from .parsing import without_nulls
 
 # Values with none of these are some other file, and would pass for the chart's defaults.
@@ -23,11 +24,15 @@ class Selection:
     uses_dra: bool
     drivers: list[Source]
     config_maps: list[Source]
+    # The labels of the GPU Nodes, by name. They choose among the entries of a ConfigMap.
+    nodes: dict[str, Object]
 
 
 def select(documents: list[Object], result: Import) -> Selection:
     found: dict[str, list[Source]] = {POLICY: [], GPU_CLUSTER: [], NVIDIA_DRIVER: [], "ConfigMap": []}
     objects = [without_nulls(document) for document in documents if document.get("kind")]
+    nodes = {_age(item)[1]: _labels(item) for item in objects if item["kind"] == "Node"}
+    nodes = {name: labels for name, labels in sorted(nodes.items()) if str(labels.get(GPU_LABEL)).lower() == "true"}
     for item in sorted(objects, key=_age):
         kind, name = str(item["kind"]), _age(item)[1]
         # Kyverno has a ClusterPolicy too.
@@ -36,18 +41,28 @@ def select(documents: list[Object], result: Import) -> Selection:
             found[kind].append(Source(kind, name, {"data": item.get("data")}))
         elif kind in found and group == "nvidia.com":
             found[kind].append(_source(kind, name, item))
-        else:
+        elif kind != "Node" or name not in nodes:
             result.ignored.append(f"{kind} {name}: not one of the GPU Operator's settings")
     values = [document for document in documents if not document.get("kind")]
     stacks = [*found[POLICY], *found[GPU_CLUSTER], *([_helm(values)] if values else [])]
     if not stacks and not found[NVIDIA_DRIVER]:
-        raise BadInput("The input has no Helm values, ClusterPolicy, GPUCluster or NVIDIADriver.")
+        kinds = some(sorted({repr(item["kind"]) for item in objects}))
+        raise BadInput(f"The input has no Helm values, ClusterPolicy, GPUCluster or NVIDIADriver, only {kinds}.")
     for other in stacks[1:]:
         why = "is the oldest" if other.kind == stacks[0].kind else "takes precedence"
         result.ignored.append(f"{other}: {stacks[0]} {why}")
     drivers = sorted(found[NVIDIA_DRIVER], key=lambda source: source.name)
     result.sources += [*stacks[:1], *drivers]
-    return Selection(next(iter(stacks), None), bool(stacks) and _uses_dra(stacks[0]), drivers, found["ConfigMap"])
+    uses_dra = bool(stacks) and _uses_dra(stacks[0])
+    return Selection(next(iter(stacks), None), uses_dra, drivers, found["ConfigMap"], nodes)
+
+
+def _labels(node: Object) -> Object:
+    source = Source("Node", _age(node)[1], node)
+    labels = source.peek("metadata.labels") or {}
+    if not isinstance(labels, dict):
+        raise source.fault("metadata.labels", "must be a mapping")
+    return labels
 
 
 def _age(item: Object) -> tuple[str, str]:

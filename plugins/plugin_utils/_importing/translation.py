@@ -4,7 +4,7 @@ from typing import Any
 
 from .._names import DEVICE_PLUGIN, DRA, EXPORTER, TOOLKIT
 from .._settings import settings
-from . import config_maps, drivers, fields
+from . import config_maps, drivers, fields, mig
 from .model import GPU_CLUSTER, HELM, BadInput, Import, Object, Source, Variable, cause
 from .selection import Selection, select
 
@@ -19,6 +19,8 @@ def translate(documents: list[Object]) -> Import:
         _carry_stack(chosen.stack, chosen, result)
     else:
         result.warnings.append("The input has only drivers. The other components keep our defaults, DRA among them.")
+    if chosen.nodes and (chosen.uses_dra or not chosen.stack):
+        result.ignored.append("The Nodes: only the classic stack reads their labels for MIG and sharing")
     unused = (each for each in chosen.config_maps if each not in result.sources)
     result.ignored += [f"{each}: no imported setting names it" for each in unused]
     _keep_valid(result)
@@ -33,9 +35,16 @@ def _carry_stack(stack: Source, chosen: Selection, result: Import) -> None:
     result.variables[f"{DRA}_enabled"] = Variable(chosen.uses_dra, why)
     if chosen.uses_dra:
         result.variables[f"{TOOLKIT}_enabled"] = Variable(False, f"{why}, with no toolkit")
+        # Drafts of GPUCluster had this switch.
+        if not stack.switch("draDriver.gpus.enabled", True):
+            result.warnings.append(
+                f"{stack}: draDriver.gpus.enabled is false, but our DRA driver always hands out GPUs. "
+                f"Set {DRA}_enabled: false if something else does."
+            )
     fields.carry(stack, fields.WITH_DRA if chosen.uses_dra else fields.WITH_DEVICE_PLUGIN, _defaults(stack), result)
     if not chosen.uses_dra:
-        config_maps.carry_sharing(stack, chosen.config_maps, result)
+        config_maps.carry_sharing(stack, chosen, result)
+        mig.carry(stack, chosen, result)
         result.leave_out_env(f"{DEVICE_PLUGIN}_env", "DEVICE_LIST_STRATEGY", "our plugin hands GPUs out by CDI")
         _warn_of_virtual_machines(stack, result)
     config_maps.carry_counters(stack, chosen.config_maps, result)
@@ -58,7 +67,9 @@ def _warn_of_virtual_machines(stack: Source, result: Import) -> None:
 def _defaults(stack: Source) -> dict[str, Any]:
     """For fields that are left out. The chart and the two objects do not agree on them."""
     is_chart, is_bare = stack.kind == HELM, stack.kind == GPU_CLUSTER
+    gpu_taint = {"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}
     return {
+        **({"daemonsets.tolerations": [gpu_taint]} if is_chart else {}),
         "toolkit.enabled": True,
         "devicePlugin.enabled": True,
         "draDriver.computeDomains.enabled": not is_bare or stack.peek("draDriver.computeDomains") is not None,
@@ -87,7 +98,7 @@ def _keep_valid(result: Import) -> None:
         result.warnings.append(f"{origin} is left out: {cause(refused[name])}.")
     # As the check reads them, so that the file does not depend on how the input was typed.
     read, _ = settings.resolve(kept, kept.get)
-    for name in kept.keys() - {"nvidia_driver_pools", f"{DRA}_enabled"}:
+    for name in kept.keys() - {"nvidia_driver_pools", "nvidia_mig_layout", f"{DRA}_enabled"}:
         result.variables[name] = Variable(read[name], result.variables[name].origin)
 
 
