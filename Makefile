@@ -1,14 +1,18 @@
 PYTHON ?= python3
 NODES ?= 3
 SLOW_SCENARIOS := lifecycle roles switches
+# Those that download nothing. The others fetch pip from Ansible's own servers.
+SANITY_TESTS := action-plugin-docs compile empty-init ignores line-endings no-assert no-get-exception \
+	no-illegal-filenames no-smart-quotes replace-urlopen shebang symlinks use-argspec-type-path use-compat-six
 BIN := $(CURDIR)/.venv/bin
+NEWEST := $(CURDIR)/.newest/venv/bin
 export PATH := $(BIN):$(PATH)
 unexport PYTHONDONTWRITEBYTECODE  # or every playbook run compiles the plugins again
 
 # Runs a command, then stops the lab whatever the outcome.
 with_lab = $(BIN)/python -m lab check && { $(1); status=$$?; $(BIN)/python -m lab down; exit $$status; }
 
-.PHONY: demo test test-slow lint test-unit test-lab setup lock docs lab-up lab-down
+.PHONY: demo test test-slow lint lint-collection test-unit test-lab test-newest setup setup-newest lock docs lab-up lab-down
 .NOTPARALLEL:
 
 demo: setup
@@ -16,11 +20,21 @@ demo: setup
 
 test: lint test-unit test-lab
 
-lint: setup
+lint: setup lint-collection
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	ANSIBLE_INVENTORY=inventories/kubernetes $(BIN)/ansible-lint
+
+# On an installed copy outside the checkout, where ansible-test would ask git for the files.
+lint-collection: setup
+	export ANSIBLE_COLLECTIONS_PATH=$$(mktemp -d) && trap 'rm -rf "$$ANSIBLE_COLLECTIONS_PATH"' EXIT && exec </dev/null && \
+	$(BIN)/ansible-galaxy collection install --no-deps . >/dev/null && \
+	cd "$$ANSIBLE_COLLECTIONS_PATH/ansible_collections/gpufleet/stack" && \
+	$(BIN)/antsibull-docs lint-collection-docs --plugin-docs --skip-rstcheck . && \
+	mkdir tests && cp -r "$(CURDIR)/tests/sanity" tests && \
+	$(BIN)/ansible-test sanity --python $$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_python_version())') \
+		$(SANITY_TESTS:%=--test %)
 
 test-unit: setup .venv/bundle
 	$(BIN)/pytest -q tests/unit tests/monitoring tests/browser
@@ -28,10 +42,15 @@ test-unit: setup .venv/bundle
 test-lab: setup
 	$(call with_lab,$(BIN)/molecule test --all $(SLOW_SCENARIOS:%=-e %) && $(BIN)/pytest -v --durations=5 tests/integration)
 
-test-slow: setup
+test-slow: setup test-newest
 	$(call with_lab,$(BIN)/molecule test $(SLOW_SCENARIOS:%=-s %) && $(BIN)/pytest -v tests/slow)
 	$(call with_lab,LAB_KUBERNETES=1.33.4 $(BIN)/pytest -v tests/integration/test_cluster_stack.py)
 	$(call with_lab,LAB_KUBERNETES=1.32.3 $(BIN)/pytest -v tests/integration/test_cluster_stack.py)
+
+test-newest: export PATH := $(NEWEST):$(PATH)
+test-newest: setup-newest .venv/bundle
+	$(NEWEST)/pytest -q tests/unit
+	$(call with_lab,$(NEWEST)/molecule test -s default)
 
 setup: .venv/.installed
 
@@ -46,6 +65,17 @@ setup: .venv/.installed
 .venv/bundle: .venv/.installed
 	$(BIN)/uv pip install --quiet --no-deps --python .venv --target $@ ansible==12.0.0
 	touch $@
+
+# The locked tools around whichever ansible-core is the newest today. That needs a newer Python than Debian has.
+setup-newest: .newest/overrides.txt
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .newest/venv --requirements requirements-dev.txt \
+		--overrides $< --upgrade-package ansible-core
+	$(NEWEST)/ansible --version </dev/null | head -n 1
+
+.newest/overrides.txt: | .venv/.installed
+	$(BIN)/python -m lab.conda .newest/python 'python 3.13.*'
+	$(BIN)/uv venv --quiet --clear --python .newest/python/bin/python .newest/venv
+	printf '%s\n' ansible-core > $@
 
 lock: setup
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-annotate --custom-compile-command 'make lock' \

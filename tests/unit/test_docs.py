@@ -3,6 +3,9 @@ import re
 import sys
 from pathlib import Path
 
+import pytest
+import yaml
+
 from docs.reference import reference
 from lab.layout import CHECKOUT
 from lab.shell import run
@@ -19,7 +22,29 @@ def test_every_reason_code_is_documented():
     assert codes - set(re.findall(r"`(\w+)`", (CHECKOUT / "docs/report.md").read_text())) == set()
 
 
-def test_ansible_doc_shows_every_public_module_with_examples():
-    names = [f"gpufleet.stack.{path.stem}" for path in (CHECKOUT / "plugins/modules").glob("[a-z]*.py")]
-    shown = json.loads(run(Path(sys.executable).with_name("ansible-doc"), "--json", *names, cwd=CHECKOUT))
-    assert all(name in shown[name]["examples"] for name in names)
+@pytest.fixture(scope="module")
+def shown():
+    """By type and name, all that ansible-doc has on the collection. It fails on documentation that it cannot read."""
+    ansible_doc = Path(sys.executable).with_name("ansible-doc")
+    return json.loads(run(ansible_doc, "--metadata-dump", "gpufleet.stack", cwd=CHECKOUT))["all"]
+
+
+def test_ansible_doc_shows_every_plugin_and_marks_the_private_ones(shown):
+    undocumented = ("action", "doc_fragments", "module_utils", "plugin_utils")
+    files = [path for path in CHECKOUT.glob("plugins/*/*.py") if path.parent.name not in undocumented]
+    assert files
+    for path in files:
+        name = f"gpufleet.stack.{path.stem}"
+        plugin = shown[path.parent.name.replace("modules", "module")][name]
+        is_private = path.stem.startswith("_")
+        assert plugin["doc"]["short_description"].startswith("Private") == is_private, name
+        assert is_private or name in plugin["examples"]
+
+
+def test_ansible_doc_shows_every_role_with_its_variables_and_marks_the_private_one(shown):
+    roles = {f"gpufleet.stack.{path.name}": path for path in (CHECKOUT / "roles").iterdir()}
+    assert shown["role"].keys() == roles.keys()
+    for name, path in roles.items():
+        entry = shown["role"][name]["entry_points"]["settings"]
+        assert entry["short_description"].startswith("Private") == path.name.startswith("_"), name
+        assert entry["options"].keys() == yaml.safe_load((path / "defaults/main.yml").read_text()).keys()
