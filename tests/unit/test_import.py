@@ -284,6 +284,7 @@ def test_the_operators_defaults_that_differ_from_ours():
     chart = Imported([{}])
     assert (chart["rollout_drain_timeout"], chart["daemonsets_max_unavailable"]) == (300, "1")
     assert [entry["key"] for entry in chart["daemonsets_tolerations"]] == ["nvidia.com/gpu"]
+    assert "nvidia_daemonsets_tolerations" not in Imported([{"daemonsets": {"tolerations": []}}]).variables
 
 
 def test_what_would_get_more_than_under_the_operator_is_pointed_out():
@@ -447,6 +448,18 @@ def test_the_playbook_writes_group_vars_that_render_takes(tmp_path):
     play("render", inventory=inventory, nvidia_render_path=str(objects)).succeeded()
     pods = [item["spec"]["template"]["spec"] for item in yaml.safe_load_all(objects.read_text()) if is_exporter(item)]
     assert [pod["containers"][0]["args"] for pod in pods] == [[*TEMPLATES, SECRET]]
+
+
+def test_an_inventory_that_ansible_cannot_read_does_not_pass_for_none(tmp_path):
+    inventory, source, written = tmp_path / "hosts.ini", tmp_path / "values.yml", tmp_path / "imported.yml"
+    inventory.write_text("\ufeff[gpu_nodes]\ngpu1.invalid\n")
+    source.write_text("{}")
+    run = play(
+        "import_operator", inventory=inventory, nvidia_import_path=str(source), nvidia_import_output=str(written)
+    )
+    assert run.code != 0
+    assert "saved with a BOM" in run.output
+    assert not written.exists()
 
 
 KINDS = {

@@ -69,7 +69,7 @@ def _defaults(stack: Source) -> dict[str, Any]:
     is_chart, is_bare = stack.kind == HELM, stack.kind == GPU_CLUSTER
     gpu_taint = {"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}
     return {
-        **({"daemonsets.tolerations": [gpu_taint]} if is_chart else {}),
+        **({"daemonsets.tolerations": [gpu_taint]} if is_chart and stack.peek("daemonsets.tolerations") != [] else {}),
         "toolkit.enabled": True,
         "devicePlugin.enabled": True,
         "draDriver.computeDomains.enabled": not is_bare or stack.peek("draDriver.computeDomains") is not None,
