@@ -103,7 +103,7 @@ def _form_fault(name: str, value: Any) -> str:
     pattern, description = FORMS.get(name, (r"(?s).*", ""))
     if re.fullmatch(pattern, str(value), re.ASCII):
         return ""
-    if re.search(r"//[^/]*@|:.*@", str(value)):
+    if re.search(r"(//[^/]*|:.*)@(?!sha256:)", str(value)):
         return "must not hold a password, which would reach logs; put that in the hosts' own apt or dnf settings"
     return f"must be {description}, not {value!r}"
 
