@@ -12,7 +12,7 @@ unexport PYTHONDONTWRITEBYTECODE  # or every playbook run compiles the plugins a
 # Runs a command, then stops the lab whatever the outcome.
 with_lab = $(BIN)/python -m lab check && { $(1); status=$$?; $(BIN)/python -m lab down; exit $$status; }
 
-.PHONY: demo test test-slow lint lint-collection test-unit test-lab test-newest setup setup-newest lock docs lab-up lab-down
+.PHONY: demo test test-slow bench lint lint-collection test-unit test-lab test-newest setup setup-newest lock docs lab-up lab-down
 .NOTPARALLEL:
 
 demo: setup
@@ -42,7 +42,7 @@ test-unit: setup .venv/bundle
 test-lab: setup
 	$(call with_lab,$(BIN)/molecule test --all $(SLOW_SCENARIOS:%=-e %) && $(BIN)/pytest -v --durations=5 tests/integration)
 
-test-slow: setup test-newest
+test-slow: setup .venv/bundle test-newest
 	$(call with_lab,$(BIN)/molecule test $(SLOW_SCENARIOS:%=-s %) && $(BIN)/pytest -v tests/slow)
 	$(call with_lab,LAB_KUBERNETES=1.33.4 $(BIN)/pytest -v tests/integration/test_cluster_stack.py)
 	$(call with_lab,LAB_KUBERNETES=1.32.3 $(BIN)/pytest -v tests/integration/test_cluster_stack.py)
@@ -51,6 +51,9 @@ test-newest: export PATH := $(NEWEST):$(PATH)
 test-newest: setup-newest .venv/bundle
 	$(NEWEST)/pytest -q tests/unit
 	$(call with_lab,$(NEWEST)/molecule test -s default)
+
+bench: setup .venv/bundle
+	$(call with_lab,$(BIN)/python -m lab.bench)
 
 setup: .venv/.installed
 

@@ -10,7 +10,7 @@ rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, patch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list]}
   - {apiGroups: [resource.nvidia.com], resources: [computedomains], verbs: [list]}
-  # A GPU Operator's objects, to detect it and for import_operator, which also lists one of its ConfigMaps.
+  # A GPU Operator's objects, to detect it and for import_operator, which also lists its ConfigMaps and the Nodes.
   - {apiGroups: [nvidia.com], resources: [clusterpolicies, gpuclusters, nvidiadrivers], verbs: [list]}
   # The checks: the test pod, its claim and its log, and the exporters' pages.
   - {apiGroups: [""], resources: [pods], verbs: [list, create, patch, delete]}

@@ -2,7 +2,8 @@
 - name: Survey the hosts, plan, and apply the cluster objects
   hosts: >-
     {{ nvidia_hosts | default('gpu_nodes') if query('inventory_hostnames', nvidia_hosts | default('gpu_nodes'))
-       else undef(hint='No host matches nvidia_hosts (default: the group gpu_nodes). Check the inventory.') }}
+       else undef(hint='No host matches nvidia_hosts (default: the group gpu_nodes). Check the inventory; '
+                       ~ 'Ansible cannot read an INI file that is saved with a BOM.') }}
   gather_facts: false
   strategy: ansible.builtin.linear
   tags: [always]

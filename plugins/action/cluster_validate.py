@@ -6,7 +6,7 @@ from ansible.utils.display import Display
 
 from ..module_utils import _checks
 from ..plugin_utils import _catalog
-from ..plugin_utils._cluster import checks, nodes
+from ..plugin_utils._cluster import checking, nodes
 from ..plugin_utils._cluster.api import Api
 from ..plugin_utils._cluster.probe_pods import ProbePods
 from ..plugin_utils._cluster.targets import Target
@@ -45,6 +45,6 @@ class ActionModule(ClusterAction):
             nvidia_cluster_namespace=arguments["namespace"], nvidia_validation_timeout=timeout
         )
         pods = ProbePods(api, chosen, arguments["image"])
-        checks.run(api, [target], pods, Poll(timeout, Display().display))
+        checking.run(api, [target], pods, Poll(timeout, Display().display))
         failure = _checks.summarize_failures(target.results)
         return {"changed": False, "checks": target.results, **({"failed": True, "msg": failure} if failure else {})}

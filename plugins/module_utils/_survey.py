@@ -85,7 +85,7 @@ def collect(driver_root: str, with_runtime_config: bool, with_mig: bool) -> Surv
         "hostname": system.nodename,
         "machine_id": read("/etc/machine-id").strip(),
         "system_uuid": read("/sys/class/dmi/id/product_uuid").strip(),
-        "boot_id": read("/proc/sys/kernel/random/boot_id").strip(),
+        "boot_id": boot_id(),
         "reboot_requested": os.path.exists("/run/reboot-required"),
         "is_root": os.geteuid() == 0,
         "kernel": system.release,
@@ -119,6 +119,10 @@ def collect(driver_root: str, with_runtime_config: bool, with_mig: bool) -> Surv
         "files": {**_files.managed_files(), **_cdi.other_specs()},
         "proof": _proof.current(driver_root),
     }
+
+
+def boot_id() -> str:
+    return read("/proc/sys/kernel/random/boot_id").strip()
 
 
 def _mig_state(driver_root: str) -> list[_mig.GpuState] | str:

@@ -1,20 +1,12 @@
-"""Every check by name, with its traits. Those that run on a host declare theirs beside their functions."""
+"""Every check by name, with its traits. Each declares them beside its function."""
 
 from collections.abc import Mapping
 
 from ..module_utils import _host_checks
-from ..module_utils._checks import Result, Traits
-from ._names import ALLOCATORS, DEVICE_PLUGIN, DRA
+from ..module_utils._checks import Result
+from ._cluster import checks
 
-ALLOCATOR_CHECKS = ("dra", "device_plugin")
-_ONLY_IN_CLUSTER = {
-    "dra": Traits(needs=("driver",), roles=(DRA,), follows=DRA, in_cluster=True),
-    "device_plugin": Traits(needs=("driver",), roles=(DEVICE_PLUGIN,), follows=DEVICE_PLUGIN, in_cluster=True),
-    "workload": Traits(
-        needs=("driver", "fabric", "cuda", *ALLOCATOR_CHECKS), roles=ALLOCATORS, costly=True, in_cluster=True
-    ),
-}
-_TRAITS = _ONLY_IN_CLUSTER | {name: check.traits for name, check in _host_checks.CHECKS.items()}
+_TRAITS = {name: check.traits for table in (checks.CHECKS, _host_checks.CHECKS) for name, check in table.items()}
 
 HOST_CHECKS = tuple(name for name, traits in _TRAITS.items() if not traits.in_cluster)
 CLUSTER_CHECKS = tuple(name for name, traits in _TRAITS.items() if traits.in_cluster)

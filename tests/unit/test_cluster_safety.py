@@ -226,7 +226,7 @@ def test_the_gpus_that_a_pod_sees_are_counted(monkeypatch, count, by_claim, stat
 def test_a_gpu_that_the_plugin_withholds_is_no_pass():
     node = target(Node("a", offered={GPU: 7}, capacity={GPU: 8, f"{GPU}.shared": 16}))
     with pytest.raises(NotYet, match="holds 1 of"):
-        pod_checks.run(pod_checks.CHECKS["driver"], Mock(), view(), node)
+        pod_checks.run(pod_checks.CHECKS["driver"], view(), node)
 
 
 @pytest.mark.parametrize(("cuda", "ended"), [({"terminated": {"exitCode": 0}}, True), ({"running": {}}, False)])

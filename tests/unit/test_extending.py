@@ -23,8 +23,14 @@ NEW_CHECK = """
 def fans(host: Host) -> Result:
     return failed("a fan stands still", "Replace it.")
 """
+NEW_CLUSTER_CHECK = """
+
+@check(Traits(needs=("dra",)))
+def ready(view: View, target: Target) -> Result:
+    return _checks.passed(f"{target.node.name} is ready")
+"""
 NEW_SWITCH = """\
-      nvidia_validation_fans_enabled:
+      nvidia_validation_{}_enabled:
         type: str
         choices: [auto, "true", "false"]
         default: auto
@@ -35,10 +41,15 @@ sys.path[:0] = sys.argv[1:]
 from ansible_collections.gpufleet.stack.plugins.module_utils import _checks, _host_checks
 from ansible_collections.gpufleet.stack.plugins.plugin_utils import _catalog
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning.model import Scope
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster import checking, model, targets
 from tests.builders import plan
+from unittest.mock import Mock
 
+target = targets.Target(model.Node("a"), ["ready"], [])
+checking.run(Mock(), [target], Mock(), [None])
 toolkit_alone = Scope("site", ("nvidia_toolkit",), ("nvidia_toolkit",))
 print(json.dumps({
+    "in the cluster": ["ready" in plan().checks, target.results["ready"]["message"]],
     "planned": "fans" in plan().checks_on_host,
     "switched off": plan(nvidia_validation_fans_enabled=False).checks_left_out["fans"],
     "without ssh": plan(nvidia_node_access="api").checks_left_out["fans"],
@@ -69,12 +80,14 @@ def test_a_new_check_is_one_function_and_its_switch(tmp_path):
         shutil.copytree(CHECKOUT / name, copy / name)
     additions = {
         "plugins/module_utils/_host_checks.py": NEW_CHECK,
-        "roles/nvidia_validation/meta/argument_specs.yml": NEW_SWITCH,
+        "roles/nvidia_validation/meta/argument_specs.yml": NEW_SWITCH.format("fans") + NEW_SWITCH.format("ready"),
+        "plugins/plugin_utils/_cluster/checks.py": NEW_CLUSTER_CHECK,
     }
     for name, text in additions.items():
         (copy / name).write_text((copy / name).read_text() + text)
 
     assert json.loads(run(sys.executable, "-c", USE_THE_CHECK, tmp_path, CHECKOUT)) == {
+        "in the cluster": [True, "a is ready"],
         "planned": True,
         "switched off": "nvidia_validation_fans_enabled is false",
         "without ssh": "nvidia_node_access is api",

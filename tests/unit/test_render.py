@@ -6,7 +6,6 @@ import yaml
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster import manifests
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster.model import Node
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster.nodes import Change
-from lab import layout
 from tests.builders import settings
 from tests.harness import play
 
@@ -31,10 +30,17 @@ def test_render_needs_no_inventory_host_or_cluster(tmp_path):
     assert play("render", inventory=None, **variables).succeeded().changed == 0
 
 
-@pytest.mark.parametrize("inventory", sorted((layout.CHECKOUT / "inventories").iterdir()), ids=lambda path: path.name)
-def test_each_example_inventory_has_good_settings(inventory, tmp_path):
-    run = play("render", inventory=inventory, nvidia_render_path=str(tmp_path / "objects.yml")).succeeded()
-    assert "objects: " in run.output
+def test_an_inventory_that_ansible_cannot_read_is_not_taken_for_none(tmp_path):
+    (tmp_path / "hosts.ini").write_text("\ufeff[gpu_nodes]\ngpu1.invalid\n")
+    run = play("render", inventory=tmp_path / "hosts.ini", nvidia_render_path=str(tmp_path / "objects.yml"))
+    assert "saved with a BOM" in run.output
+    assert not (tmp_path / "objects.yml").exists()
+
+
+def test_a_library_that_the_controller_lacks_is_named(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['kubernetes'] = None")
+    run = play("render", inventory=None, env={"PYTHONPATH": str(tmp_path)}, nvidia_render_path=str(tmp_path / "o"))
+    assert "Failed to import the required Python library (kubernetes)" in run.output
 
 
 @pytest.mark.parametrize(("domains", "engine"), list(itertools.product([True, False], repeat=2)))

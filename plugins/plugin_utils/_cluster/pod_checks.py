@@ -6,7 +6,7 @@ from ...module_utils import _checks, _fabric, _health, _smi
 from ...module_utils._checks import Result
 from ...module_utils._process import HostError
 from .grants import COUNT_LABEL, NoGpu
-from .probe_pods import Finished, ProbePods
+from .probe_pods import Finished
 from .probe_specs import BYSTANDER, CUDA, SURVEY
 from .targets import NotYet, Target, View
 
@@ -17,19 +17,19 @@ REPLACE_NODE = "Drain the node, and have it repaired or replaced."
 IDLE = "Run again when the node is idle."
 
 
-def run(check: Check, pods: ProbePods, view: View, target: Target) -> Result:
+def run(check: Check, view: View, target: Target) -> Result:
     # Before any pod, which would get only the healthy ones. The count is also off while a plugin restarts.
     if check is _driver and (lost := view.nodes.get(target.node.name, target.node).unhealthy_gpus):
         raise NotYet(f"the device plugin holds {lost} of the Node's devices to be unhealthy", REPLACE_NODE)
     try:
-        return check(view, target, pods.finished(view, target))
+        return check(view, target, view.test_pods.finished(view, target))
     except NoGpu as lack:
         return lack.result
     except HostError as error:
         return _checks.failed(str(error), REPLACE_NODE)
 
 
-def _workload(_view: View, target: Target, pod: Finished) -> Result:
+def workload(_view: View, target: Target, pod: Finished) -> Result:
     if fault := _cuda_fault(pod):
         return _checks.failed(f"the test pod failed: {fault}", READ_LOGS)
     if BYSTANDER not in pod.endings:
@@ -99,10 +99,10 @@ def _fault(pod: Finished, container: str) -> str:
     return f"container {container} exited with {ending['exitCode']}: {said}".rstrip(": ") if ending["exitCode"] else ""
 
 
+# The host checks that have the trait `in_pod`.
 CHECKS: dict[str, Check] = {
     "driver": _driver,
     "health": lambda view, _, pod: _of_all(pod, _health.check(_gpus(view, pod), None, in_pod=True)),
     "fabric": lambda view, _, pod: _of_all(pod, _fabric.check_registration(_gpus(view, pod))),
     "cuda": _cuda,
-    "workload": _workload,
 }

@@ -4,13 +4,17 @@ from collections.abc import Collection, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-from ...module_utils import _checks, _metrics
+from ...module_utils import _checks, _host_checks, _metrics
 from ...module_utils._smi import Summary
-from .. import _catalog, _names
+from .. import _names
 from . import reading
 from .api import Api
 from .model import Cluster, Device, Node, Pod
+
+if TYPE_CHECKING:
+    from .probe_pods import ProbePods
 
 EXPORTER_PORT = 9400
 PARALLEL_SCRAPES = 32
@@ -59,18 +63,17 @@ class Target:
     @property
     def needs_survey(self) -> bool:
         """Whether its test pod must describe the GPUs, since the host cannot."""
-        return any(name in _catalog.POD_CHECKS for name in self.open_checks())
+        return any(check.traits.in_pod for name, check in _host_checks.CHECKS.items() if name in self.open_checks())
 
     def open_checks(self) -> list[str]:
-        order = dict.fromkeys((*_catalog.ALLOCATOR_CHECKS, *_catalog.POD_CHECKS, *_catalog.CLUSTER_CHECKS))
-        return [name for name in order if name in self.checks and name not in self.results]
+        return [name for name in self.checks if name not in self.results]
 
 
 class View:
     """The cluster during one round of polling. Each kind is listed at most once, and only if a check asks."""
 
-    def __init__(self, api: Api, targets: Sequence[Target]) -> None:
-        self.api = api
+    def __init__(self, api: Api, targets: Sequence[Target], test_pods: "ProbePods") -> None:
+        self.api, self.test_pods = api, test_pods
         self._nodes_to_scrape = [target.node.name for target in targets if "metrics" in target.open_checks()]
         # A rollout proves node by node, and must not list the whole cluster each time.
         self._only = targets[0].node.name if len(targets) == 1 else ""

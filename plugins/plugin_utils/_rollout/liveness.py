@@ -9,15 +9,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ...module_utils import _files, _proof
+from ...module_utils._survey import boot_id
 from .._cluster.api import ClusterError
 from .budget import Ledger
 from .stores import Store
 
 BEAT_SECONDS, DEAD_AFTER_SECONDS = 10, 60
-
-
-def boot_id() -> str:
-    return _files.read("/proc/sys/kernel/random/boot_id").strip()
 
 
 def this_run() -> str:

@@ -5,7 +5,7 @@ from functools import partial
 
 from ...module_utils import _checks, _proof
 from .. import _catalog, _names
-from .._cluster import checks, closing, nodes, reading
+from .._cluster import checking, closing, nodes, reading
 from .._cluster.api import Api, ClusterError
 from .._cluster.model import Node
 from .._cluster.probe_pods import ProbePods
@@ -115,7 +115,9 @@ def prove(task: Task, api: Api, members: list[HostState]) -> bool:
             state.quarantined = gates.is_quarantined(node)
 
     targets = [_target(state, known.live[name]) for name, state in by_node.items()]
-    checks.run(api, targets, ProbePods(api, settings), Poll(settings["nvidia_validation_timeout"], task.say), conclude)
+    checking.run(
+        api, targets, ProbePods(api, settings), Poll(settings["nvidia_validation_timeout"], task.say), conclude
+    )
     return known.changed
 
 

@@ -15,11 +15,10 @@ from ansible import constants
 
 from ...module_utils._checks import Result
 from ...module_utils._resolution import Offer, Request
-from ...module_utils._survey import Survey
+from ...module_utils._survey import Survey, boot_id
 from ...module_utils._validation import Validation
 from .._cluster.model import Cluster
 from .._planning.model import Host, Obstacle, Plan, Scope
-from .._rollout import liveness
 from .._rollout.budget import CHANGING, Slot
 from .._settings.settings import Settings
 
@@ -81,7 +80,7 @@ class HostState:
     def as_host(self, cluster: Cluster) -> Host:
         assert self.survey
         node = cluster.nodes.get(self.node)
-        known = self.found_slot.target if self.found_slot else "", liveness.boot_id(), time.time()
+        known = self.found_slot.target if self.found_slot else "", boot_id(), time.time()
         place = node, cluster, self.pool, self.templates
         return Host(self.name, self.scope, self.settings, self.survey, self.offers, *place, *known)
 

@@ -1,0 +1,56 @@
+"""A converged host's checks run in the survey's module call, and only a proof that still stands counts."""
+
+from dataclasses import replace
+from unittest.mock import Mock
+
+import pytest
+
+from ansible_collections.gpufleet.stack.plugins.module_utils import _checks, _host_checks, _validation
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning.model import Plan, Scope
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._stages import prove_host
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._stages.state import HostState
+from tests.builders import settings, survey
+
+PROOF = {"format": 1, "stack": "s", "gpu_count": 0, "checks": {"health": "pass", "cuda": "pass", "dra": "pass"}}
+
+
+@pytest.fixture
+def checks(monkeypatch):
+    functions = {name: Mock(return_value=_checks.passed("now")) for name in _host_checks.CHECKS}
+    for name, check in _host_checks.CHECKS.items():
+        monkeypatch.setitem(_host_checks.CHECKS, name, check._replace(run=functions[name]))
+    monkeypatch.setattr(_host_checks.Host, "reading", [])
+    return functions
+
+
+def confirm(names=tuple(_host_checks.CHECKS), proof=PROOF):
+    return _validation.confirm(names, proof, prove_host.options(settings()))
+
+
+def test_only_the_cheap_checks_that_are_proven_and_switched_on_run_again(checks):
+    assert confirm(["cuda"])["checks"] == {"cuda": _checks.recalled("pass")}
+    assert confirm(proof=PROOF | {"checks": {}}) is None
+    assert not any(function.called for function in checks.values())
+
+    assert confirm()["checks"] == {"health": _checks.passed("now"), "cuda": _checks.recalled("pass")}
+    assert [name for name, function in checks.items() if function.called] == ["health"]
+
+
+@pytest.mark.parametrize("result", [_checks.failed("", ""), _checks.warned("", ""), _checks.skipped("")])
+def test_any_other_result_confirms_nothing(checks, result):
+    checks["health"].return_value = result
+    assert confirm() is None
+
+
+@pytest.mark.parametrize(
+    ("owed", "closed", "calls"), [(["health"], False, 0), (["health", "toolkit"], False, 1), (["health"], True, 1)]
+)
+def test_the_host_is_asked_again_if_it_owes_more_or_is_closed(checks, owed, closed, calls):
+    state = HostState("a", Scope("site"), settings(), survey=survey(), node="a", confirmed=confirm(), closed=closed)
+    state.plan = replace(Plan(), checks=owed, checks_on_host=owed)
+    task = Mock(run_module=Mock(return_value=confirm()))
+
+    prove_host.check(task, state)
+
+    assert (task.run_module.call_count, state.checks["health"]["status"]) == (calls, "pass")
+    assert calls or list(state.checks) == owed
