@@ -81,7 +81,8 @@ def busy(*pods):
 
 def report(hosts, **changes):
     ok = changes.get("finished", True) and all(h["status"] in ("ready", "pending", "skipped") for h in hosts.values())
-    return {"format": 1, "ok": ok, "finished": True, "playbook": "site", "check_mode": False, "hosts": hosts, **changes}
+    run = {"format": 1, "ok": ok, "finished": True, "playbook": "site", "check_mode": False}
+    return {**run, "hosts": hosts, "unlisted_nodes": None, **changes}
 
 
 def saturated(text):
@@ -96,7 +97,7 @@ def saturated(text):
     gpus = [gpu("", uuid=text, address=text, product=text, instances=[instance])]
     first = failing("health", text, text, plan=plan, notes=[text], build_log=[text], gpus=gpus) | own | {"fix": "x"}
     first["checks"]["health"]["fix"] = f"x{text}"
-    return report({f"a{text}": first, "b": host(driver_pool=f"x{text}", driver_version="1")})
+    return report({f"a{text}": first, "b": host(driver_pool=f"x{text}", driver_version="1")}, unlisted_nodes=[text])
 
 
 def example(size=240):

@@ -9,10 +9,21 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster.model import Cluster, Node
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning.matching import NodeIndex
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning.model import Obstacle, Scope
-from ansible_collections.gpufleet.stack.plugins.plugin_utils._report import fleet, junit, page, printable, summary
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._report import (
+    artifacts,
+    fleet,
+    junit,
+    page,
+    printable,
+    summary,
+)
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._stages import report as stage
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._stages.place import unlisted_nodes
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._stages.task import RunStopped
+from tests import builders
 from tests.reports import CHECKS, busy, check, failing, halted, host, report, saturated, step
 from tests.reports import example as example_fleet
 
@@ -196,3 +207,49 @@ def test_the_stage_names_the_file_that_it_cannot_write(task, tmp_path):
     (tmp_path / "reports/junit.xml").mkdir(parents=True)
     with pytest.raises(RunStopped, match=r"junit\.xml cannot be written: Is a directory"):
         stage.write_files(task, finished=False)
+
+
+def unlisted(inventory, surveyed=None, **variables):
+    """Of the GPU Nodes a and b, whose machine IDs are id-a and id-b. `surveyed` gives machine IDs by host."""
+    gpu = {"nvidia.com/gpu.present": "true"}
+    nodes = {name: Node(name, labels=gpu, machine_id=f"id-{name}") for name in "ab"} | {"cpu": Node("cpu")}
+    states = [
+        stage.HostState(
+            name, Scope("site"), builders.settings(**variables), survey=seen and builders.survey(machine_id=seen)
+        )
+        for name, seen in (surveyed or {}).items()
+    ]
+    return unlisted_nodes(Cluster(nodes), NodeIndex(nodes.values()), states, inventory)
+
+
+def test_a_gpu_node_is_unlisted_if_no_host_stands_for_it():
+    assert unlisted(["first"], {"first": "id-a"}) == ["b"]
+    assert unlisted(["first", "second"], {"first": "id-a", "second": "id-b"}) == []
+    assert unlisted(["first", "not-joined"], {"first": "id-a", "not-joined": "id-x"}) == ["b"]
+    assert unlisted(["down"], {"down": None}, nvidia_node_name="a") == ["b"]
+
+
+def test_a_host_outside_the_limit_is_matched_by_name_or_leaves_the_question_open():
+    assert unlisted(["first", "B.example.com"], {"first": "id-a"}) == []
+    assert unlisted(["first", "cpu"], {"first": "id-a"}) == ["b"]
+    assert unlisted(["first", "second"], {"first": "id-a"}) is None
+    assert unlisted(["first", "down"], {"first": "id-a", "down": None}) is None
+    assert unlisted(["a", "b", "spare"], {"a": "id-a"}) == []
+
+
+def test_the_summary_and_the_page_name_unlisted_nodes():
+    document = report({"gpu1": host()}, unlisted_nodes=["new-1", "new-2"])
+    assert "leaves out: new-1, new-2." in summary.render(document, Path("/r/report.json"))
+    assert "leaves out: new-1, new-2." in Outline(page.render(document)).text
+    assert "inventory lacks" not in printed({"gpu1": host()}, unlisted_nodes=[])
+
+
+def test_the_artifacts_of_slices_and_playbooks_survive_a_workflows_merge_and_hold_no_message():
+    sick, well = report({"a": failing("health", "{{ 1 }}")}), report({"b": host()})
+    merged = artifacts.of(sick, is_slice=True) | artifacts.of(well, is_slice=True)
+    merged |= artifacts.of(well | {"playbook": "plan"}, is_slice=False)
+    first, second, plan = merged.values()
+    assert (first["hosts"]["a"]["ok"], first["hosts"]["a"]["failed_checks"]) == (False, ["health"])
+    assert second["hosts"]["b"]["ok"]
+    assert merged["gpufleet_plan"] is plan
+    assert "{{" not in json.dumps(merged)

@@ -38,7 +38,8 @@ def connect(kubeconfig: str | None, context: str | None, *, first_contact: bool 
         configuration.verify_ssl = given["K8S_AUTH_VERIFY_SSL"].lower() not in FALSE_WORDS
     if not configuration.verify_ssl:
         urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
-    configuration.host = configuration.host.rstrip("/")
+    host = configuration.host.strip().rstrip("/")
+    configuration.host = host if "://" in host else f"https://{host}"  # or the token would go out in the clear
     configuration.retries = 0  # Api retries
     return Api(client.ApiClient(configuration), first_contact=first_contact)
 

@@ -14,7 +14,9 @@ OK = ("ready", "pending", "skipped")
 Report = dict[str, Any]
 
 
-def build(states: list[HostState], *, finished: bool, stopped: Obstacle | None = None) -> Report:
+def build(
+    states: list[HostState], *, finished: bool, stopped: Obstacle | None = None, unlisted: list[str] | None = None
+) -> Report:
     hosts = {state.name: _host(state, stopped or _verdict(state, finished)) for state in states}
     return {
         "format": FORMAT,
@@ -23,6 +25,7 @@ def build(states: list[HostState], *, finished: bool, stopped: Obstacle | None =
         "playbook": states[0].scope.title,
         "check_mode": states[0].scope.check_mode,
         "hosts": hosts,
+        "unlisted_nodes": unlisted,
         **({"mirror": _mirror(states)} if states[0].scope.playbook == "plan" else {}),
     }
 

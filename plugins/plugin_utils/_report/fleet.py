@@ -33,6 +33,16 @@ def driver_skew(hosts: Report) -> list[Skew]:
     ]
 
 
+def unlisted(report: Report, shown: int) -> str:
+    """Empty if there is nothing to say."""
+    if not report["unlisted_nodes"]:
+        return ""
+    return (
+        f"GPU Nodes that the inventory lacks, or nvidia_hosts leaves out: {some(report['unlisted_nodes'], shown)}. "
+        "If this is an AWX job slice, set nvidia_awx_job_slices."
+    )
+
+
 def checks_on(hosts: Report) -> list[str]:
     """The checks that are on for any host, in the report's order."""
     on = {name for host in hosts.values() for name, check in host["checks"].items() if check["on"]}

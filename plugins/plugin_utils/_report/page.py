@@ -59,6 +59,7 @@ def render(report: Report) -> str:
         rows=sorted(nodes.values(), key=lambda node: fleet.urgency(node.host)),
         groups=groups,
         skews=skews,
+        unlisted=fleet.unlisted(report, MOST_NAMED_TILES),
         skewed={name for skew in skews for names in list(skew.hosts_by_version.values())[1:] for name in names},
         sections=sections,
         style=style,

@@ -23,7 +23,8 @@ def render(report: Report, path: Path) -> str:
     show_steps = report["playbook"] == "plan" or report["check_mode"]
     by_host = {name: [*findings.of_host(host), *_steps(host, show_steps)] for name, host in hosts.items()}
     counts = Counter(host["status"] for host in hosts.values())
-    head = ["", *_table(hosts), *_skew(hosts)]
+    unlisted = fleet.unlisted(report, 5)
+    head = ["", *_table(hosts), *_skew(hosts), *(["", unlisted] if unlisted else [])]
     body = [line for group in findings.identical(by_host) for line in _paragraph(group)]
     foot = ["", f"{', '.join(f'{count} {status}' for status, count in counts.items())}. Report: {path}"]
     room = SCREEN_LINES - _height(head + foot)

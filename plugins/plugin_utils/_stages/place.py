@@ -16,22 +16,28 @@ from . import state as store
 from .state import HostState
 from .task import Result, RunStopped, Task, connect, stopped_by
 
-CLUSTER, INVENTORY = "cluster", "inventory"
+CLUSTER, INVENTORY, UNLISTED = "cluster", "inventory", "unlisted"
 
 
 def run(task: Task) -> Result:
-    states = [state for state in task.states() if (state.survey or not state.settings.has_ssh) and not state.halt]
+    present = task.states()
+    states = [state for state in present if (state.survey or not state.settings.has_ssh) and not state.halt]
     members = [state for state in states if state.settings.in_cluster]
     try:
         cluster = reading.cluster(connect(members[0].settings)) if members else Cluster()
     except ClusterError as error:
         raise stopped_by(error) from None
     store.write(CLUSTER, cluster)
-    store.write(INVENTORY, task.arguments["inventory_hosts"])
-    _match_nodes(members, cluster)
+    inventory_hosts = task.arguments["inventory_hosts"]
+    store.write(INVENTORY, inventory_hosts)
+    index = NodeIndex(cluster.nodes.values())
+    _match_nodes(members, index)
+    # A job slice has only a part of the inventory, and a play of the user's own may have other hosts altogether.
+    sees_all = members and inventory_hosts and members[0].settings["nvidia_awx_job_slices"] <= 1
+    store.write(UNLISTED, unlisted_nodes(cluster, index, present, inventory_hosts) if sees_all else None)
     for state in (state for state in states if not state.halt):
         _admit(state, cluster)
-    _assign_pools([state for state in states if not state.halt], cluster, set(task.arguments["inventory_hosts"]))
+    _assign_pools([state for state in states if not state.halt], cluster, set(inventory_hosts))
     for state in states:
         if not state.halt:
             state.requests = planning.package_requests(state.as_host(cluster))
@@ -39,8 +45,23 @@ def run(task: Task) -> Result:
     return {"hosts_with_requests": [state.name for state in states if state.requests]}
 
 
-def _match_nodes(members: list[HostState], cluster: Cluster) -> None:
-    index = NodeIndex(cluster.nodes.values())
+def unlisted_nodes(
+    cluster: Cluster, index: NodeIndex, states: list[HostState], inventory_hosts: list[str]
+) -> list[str] | None:
+    """The GPU Nodes that no host stands for. None if a host that was not surveyed could be any of them."""
+    unlisted = {name for name, node in cluster.nodes.items() if pools.is_gpu_node(node)}
+    in_doubt = False
+    for name, state in (dict.fromkeys(inventory_hosts) | {state.name: state for state in states}).items():
+        survey, node_name = (state.survey, state.settings["nvidia_node_name"]) if state else (None, "")
+        try:
+            unlisted.discard(index.match(name, survey, node_name).name)
+        except Obstacle as obstacle:
+            is_no_node = state and (survey or not state.settings.has_ssh or not state.settings.in_cluster)
+            in_doubt |= not is_no_node or obstacle.reason == "node_ambiguous"
+    return None if unlisted and in_doubt else sorted(unlisted)
+
+
+def _match_nodes(members: list[HostState], index: NodeIndex) -> None:
     for state in members:
         try:
             state.node = index.match(state.name, state.survey, state.settings["nvidia_node_name"]).name

@@ -5,7 +5,9 @@ from pathlib import Path
 
 from ...module_utils import _files
 from .._planning.model import Obstacle
-from .._report import document, junit, page, summary
+from .._report import artifacts, document, junit, page, summary
+from . import state as store
+from .place import UNLISTED
 from .state import HostState
 from .task import Result, RunStopped, Task
 
@@ -13,17 +15,24 @@ from .task import Result, RunStopped, Task
 def run(task: Task) -> Result:
     report, path = write_files(task, finished=True)
     task.say(summary.render(report, path))
-    for state in task.states():
+    states = task.states()
+    for state in states:
         state.reported = True
         state.save()
     hosts = report["hosts"].items()
-    return {"not_ok": {name: host["status"] for name, host in hosts if host["status"] not in document.OK}}
+    is_slice = any(state.settings["nvidia_awx_job_slices"] > 1 for state in states)
+    return {
+        "not_ok": {name: host["status"] for name, host in hosts if host["status"] not in document.OK},
+        # What set_stats returns, without the cost of another task.
+        "ansible_stats": {"data": artifacts.of(report, is_slice=is_slice), "per_host": False, "aggregate": True},
+    }
 
 
 def write_files(task: Task, *, finished: bool, stopped: Obstacle | None = None) -> tuple[document.Report, Path]:
     # With `serial`, later batches have not started yet.
     states = [HostState.load(name) for name in task.all_hosts if HostState.exists(name)]
-    report = document.build(states, finished=finished, stopped=stopped)
+    unlisted = store.read(UNLISTED) if store.path(UNLISTED).exists() else None
+    report = document.build(states, finished=finished, stopped=stopped, unlisted=unlisted)
     directory = Path(states[0].settings["nvidia_report_dir"]).expanduser().absolute()
     files = {
         "report.json": json.dumps(report, indent=2) + "\n",

@@ -51,3 +51,17 @@ nvidia_import_output: gpufleet-imported.yml
 nvidia_import_overwrite: false
 nvidia_render_path: gpufleet-objects.yml
 nvidia_render_apis: ["resource.k8s.io/v1"]
+nvidia_awx_name: GPU fleet
+nvidia_awx_organization: Default
+nvidia_awx_scm_url: ""
+nvidia_awx_scm_branch: ""
+nvidia_awx_inventory: ""
+nvidia_awx_inventory_source: ""
+nvidia_awx_execution_environment: ""
+nvidia_awx_scm_credential: ""
+nvidia_awx_machine_credential: ""
+nvidia_awx_cluster_credential: ""
+nvidia_awx_vault_credential: ""
+nvidia_awx_schedule: DTSTART:20260101T030000Z RRULE:FREQ=DAILY;INTERVAL=1
+nvidia_awx_schedule_enabled: true
+nvidia_awx_job_slices: 1

@@ -238,3 +238,61 @@ argument_specs:
         type: list
         elements: str
         default: ["resource.k8s.io/v1"]
+      nvidia_awx_name:
+        description: The name of the project that the C(awx) playbook loads. The names of the templates begin with it.
+        type: str
+        default: GPU fleet
+      nvidia_awx_organization:
+        description: The organization that it loads them into.
+        type: str
+        default: Default
+      nvidia_awx_scm_url:
+        description: The project's git repository, this one or your own. Required by the C(awx) playbook.
+        type: str
+        default: ""
+      nvidia_awx_scm_branch:
+        description: Its branch, tag or commit. If empty, the repository's default branch.
+        type: str
+        default: ""
+      nvidia_awx_inventory:
+        description: The inventory in AWX that the templates run on. Required by the C(awx) playbook.
+        type: str
+        default: ""
+      nvidia_awx_inventory_source:
+        description: An inventory file in the project, from which AWX refreshes that inventory before each job.
+        type: str
+        default: ""
+      nvidia_awx_execution_environment:
+        description: The execution environment in AWX. If empty, it is left to AWX.
+        type: str
+        default: ""
+      nvidia_awx_scm_credential:
+        description: The name of the credential in AWX for the repository.
+        type: str
+        default: ""
+      nvidia_awx_machine_credential:
+        description: The name of the one for SSH.
+        type: str
+        default: ""
+      nvidia_awx_cluster_credential:
+        description: The name of the Kubernetes token. With it, the templates ignore the inventory's kubeconfig.
+        type: str
+        default: ""
+      nvidia_awx_vault_credential:
+        description: The name of the one for vaulted variables.
+        type: str
+        default: ""
+      nvidia_awx_schedule:
+        description: When C(validate) runs, as an iCalendar rule with C(DTSTART) and C(INTERVAL).
+        type: str
+        default: DTSTART:20260101T030000Z RRULE:FREQ=DAILY;INTERVAL=1
+      nvidia_awx_schedule_enabled:
+        description: Whether that schedule is on.
+        type: bool
+        default: true
+      nvidia_awx_job_slices:
+        description: >-
+          Into how many slices AWX splits each job. The templates pass it on, and above 1 a run knows that it sees only
+          a part of the inventory.
+        type: int
+        default: 1

@@ -1,0 +1,3 @@
+---
+- name: Run gpufleet.stack.maintain
+  ansible.builtin.import_playbook: gpufleet.stack.maintain

@@ -1,0 +1,3 @@
+---
+- name: Run gpufleet.stack.plan
+  ansible.builtin.import_playbook: gpufleet.stack.plan

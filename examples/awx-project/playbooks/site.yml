@@ -1,0 +1,3 @@
+---
+- name: Run gpufleet.stack.site
+  ansible.builtin.import_playbook: gpufleet.stack.site

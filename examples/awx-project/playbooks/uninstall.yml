@@ -1,0 +1,3 @@
+---
+- name: Run gpufleet.stack.uninstall
+  ansible.builtin.import_playbook: gpufleet.stack.uninstall

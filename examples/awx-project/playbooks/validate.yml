@@ -1,0 +1,3 @@
+---
+- name: Run gpufleet.stack.validate
+  ansible.builtin.import_playbook: gpufleet.stack.validate

@@ -1,0 +1,113 @@
+---
+# What the awx playbook loads. Each name is put behind nvidia_awx_name.
+
+# An answer becomes an extra var, which hides the inventory's value. So would a default: no question has one.
+_nvidia_awx_questions:
+  switches:
+    - &switch
+      variable: nvidia_driver_enabled
+      question_name: Manage the driver
+      question_description: With false it is left as it is, not removed.
+      type: multiplechoice
+      choices: ["true", "false"]
+      required: false
+    - {<<: *switch, variable: nvidia_toolkit_enabled, question_name: Manage the container toolkit}
+    - {<<: *switch, variable: nvidia_mig_enabled, question_name: Manage MIG}
+    - <<: *switch
+      variable: nvidia_dra_enabled
+      question_name: Manage the DRA driver
+      choices: [auto, "true", "false"]
+    - {<<: *switch, variable: nvidia_device_plugin_enabled, question_name: Manage the device plugin}
+    - {<<: *switch, variable: nvidia_dcgm_enabled, question_name: Manage the DCGM engine}
+    - {<<: *switch, variable: nvidia_dcgm_exporter_enabled, question_name: Manage the DCGM exporter}
+  checks:
+    - <<: *switch
+      variable: nvidia_validation_enabled
+      question_name: Run the checks
+      question_description: With false a node opens without proof.
+  diagnostics:
+    - <<: *switch
+      variable: nvidia_validation_dcgm_diag_enabled
+      question_name: Run DCGM's diagnostics
+      question_description: On idle nodes only.
+  driver:
+    - &text
+      variable: nvidia_driver_version
+      question_name: Driver version
+      question_description: Such as 580.178.04, or auto. A driver pool's own version wins.
+      type: text
+      min: 1  # AWX's editor saves an empty default, which AWX passes on unless it is too short
+      max: 32
+      required: false
+    - <<: *text
+      variable: nvidia_driver_branch
+      question_name: Driver branch
+      question_description: Such as 580. Answer auto if the version is not of the inventory's branch.
+  disruption:
+    - variable: nvidia_rollout_max_disruption
+      question_name: Allowed disruption
+      question_description: At most a restart of the container runtime, a reload of the driver, or a reboot.
+      type: multiplechoice
+      choices: [none, restart, reload, reboot]
+      required: false
+    - variable: nvidia_rollout_busy_nodes
+      question_name: Busy nodes
+      question_description: Leave them for a later run, close them and wait, or drain them.
+      type: multiplechoice
+      choices: [skip, wait, evict]
+      required: false
+    - <<: *switch
+      variable: nvidia_rollout_retry
+      question_name: Retry a stopped rollout
+      question_description: Forgets the failures that have stopped it.
+    - <<: *switch
+      variable: nvidia_rollout_abort
+      question_name: Abort the rollout
+      question_description: Opens the nodes that are closed and not yet changed, and starts no other.
+  confirmation:
+    - <<: *switch
+      variable: nvidia_uninstall_confirm
+      question_name: Remove every component that is on
+      question_description: The job runs only with true.
+      required: true
+
+_nvidia_awx_templates:
+  - name: plan
+    description: Shows each node's steps, disruption and blockers. Changes nothing.
+    playbook: playbooks/plan.yml
+    questions: &provisioning [switches, checks, driver, disruption]
+  - name: provision
+    description: Converges and proves the nodes. An upgrade is this with a new version.
+    playbook: playbooks/site.yml
+    questions: *provisioning
+  - name: validate
+    description: Runs every check that is on. Installs nothing.
+    playbook: playbooks/validate.yml
+    questions: [diagnostics]
+  - name: maintain
+    description: Runs the inventory's nvidia_maintain_tasks node by node.
+    playbook: playbooks/maintain.yml
+    questions: [disruption]
+  - name: uninstall
+    description: Removes every component that is on.
+    playbook: playbooks/uninstall.yml
+    questions: [confirmation, switches, disruption]
+
+_nvidia_awx_workflow:
+  name: plan, approve, provision
+  description: Both jobs get the same answers.
+  questions: *provisioning
+  nodes:
+    - identifier: plan
+      template: plan
+      always_nodes: [approval]  # a blocked host fails the plan, and must not hold up the others
+    - identifier: approval
+      approval:
+        name: Approve the plan
+        description: Read the output of the plan first. Blocked hosts stay untouched.
+        timeout: 86400
+      success_nodes: [provision]
+    - identifier: provision
+      template: provision
+
+_nvidia_awx_scheduled_template: validate
