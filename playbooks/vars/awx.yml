@@ -4,45 +4,71 @@
 # An answer becomes an extra var, which hides the inventory's value. So would a default: no question has one.
 _nvidia_awx_questions:
   switches:
-    - &switch
-      variable: nvidia_driver_enabled
+    - variable: nvidia_driver_enabled
       question_name: Manage the driver
-      question_description: With false it is left as it is, not removed.
+      question_description: With false a component is left as it is, not removed.
       type: multiplechoice
       choices: ["true", "false"]
       required: false
-    - {<<: *switch, variable: nvidia_toolkit_enabled, question_name: Manage the container toolkit}
-    - {<<: *switch, variable: nvidia_mig_enabled, question_name: Manage MIG}
-    - <<: *switch
-      variable: nvidia_dra_enabled
+    - variable: nvidia_toolkit_enabled
+      question_name: Manage the container toolkit
+      type: multiplechoice
+      choices: ["true", "false"]
+      required: false
+    - variable: nvidia_mig_enabled
+      question_name: Manage MIG
+      type: multiplechoice
+      choices: ["true", "false"]
+      required: false
+    - variable: nvidia_dra_enabled
       question_name: Manage the DRA driver
+      question_description: With auto, unless the device plugin is on.
+      type: multiplechoice
       choices: [auto, "true", "false"]
-    - {<<: *switch, variable: nvidia_device_plugin_enabled, question_name: Manage the device plugin}
-    - {<<: *switch, variable: nvidia_dcgm_enabled, question_name: Manage the DCGM engine}
-    - {<<: *switch, variable: nvidia_dcgm_exporter_enabled, question_name: Manage the DCGM exporter}
+      required: false
+    - variable: nvidia_device_plugin_enabled
+      question_name: Manage the device plugin
+      type: multiplechoice
+      choices: ["true", "false"]
+      required: false
+    - variable: nvidia_dcgm_enabled
+      question_name: Manage the DCGM engine
+      type: multiplechoice
+      choices: ["true", "false"]
+      required: false
+    - variable: nvidia_dcgm_exporter_enabled
+      question_name: Manage the DCGM exporter
+      type: multiplechoice
+      choices: ["true", "false"]
+      required: false
   checks:
-    - <<: *switch
-      variable: nvidia_validation_enabled
+    - variable: nvidia_validation_enabled
       question_name: Run the checks
       question_description: With false a node opens without proof.
+      type: multiplechoice
+      choices: ["true", "false"]
+      required: false
   diagnostics:
-    - <<: *switch
-      variable: nvidia_validation_dcgm_diag_enabled
+    - variable: nvidia_validation_dcgm_diag_enabled
       question_name: Run DCGM's diagnostics
-      question_description: On idle nodes only.
+      type: multiplechoice
+      choices: ["true", "false"]
+      required: false
   driver:
-    - &text
-      variable: nvidia_driver_version
+    - variable: nvidia_driver_version
       question_name: Driver version
       question_description: Such as 580.178.04, or auto. A driver pool's own version wins.
       type: text
       min: 1  # AWX's editor saves an empty default, which AWX passes on unless it is too short
       max: 32
       required: false
-    - <<: *text
-      variable: nvidia_driver_branch
+    - variable: nvidia_driver_branch
       question_name: Driver branch
       question_description: Such as 580. Answer auto if the version is not of the inventory's branch.
+      type: text
+      min: 1
+      max: 32
+      required: false
   disruption:
     - variable: nvidia_rollout_max_disruption
       question_name: Allowed disruption
@@ -56,19 +82,24 @@ _nvidia_awx_questions:
       type: multiplechoice
       choices: [skip, wait, evict]
       required: false
-    - <<: *switch
-      variable: nvidia_rollout_retry
+    - variable: nvidia_rollout_retry
       question_name: Retry a stopped rollout
       question_description: Forgets the failures that have stopped it.
-    - <<: *switch
-      variable: nvidia_rollout_abort
+      type: multiplechoice
+      choices: ["true", "false"]
+      required: false
+    - variable: nvidia_rollout_abort
       question_name: Abort the rollout
       question_description: Opens the nodes that are closed and not yet changed, and starts no other.
+      type: multiplechoice
+      choices: ["true", "false"]
+      required: false
   confirmation:
-    - <<: *switch
-      variable: nvidia_uninstall_confirm
+    - variable: nvidia_uninstall_confirm
       question_name: Remove every component that is on
       question_description: The job runs only with true.
+      type: multiplechoice
+      choices: ["true", "false"]
       required: true
 
 _nvidia_awx_templates:
