@@ -2,7 +2,8 @@
 - name: Survey the hosts, plan, and apply the cluster objects
   hosts: >-
     {{ nvidia_hosts | default('gpu_nodes') if query('inventory_hostnames', nvidia_hosts | default('gpu_nodes'))
-       else undef(hint='No host matches nvidia_hosts (default: the group gpu_nodes). Check the inventory.') }}
+       else undef(hint='No host matches nvidia_hosts (default: the group gpu_nodes). Check the inventory; '
+                       ~ 'Ansible cannot read an INI file that is saved with a BOM.') }}
   gather_facts: false
   strategy: ansible.builtin.linear
   tags: [always]
@@ -21,13 +22,16 @@
   strategy: ansible.builtin.host_pinned
   tags: [always]
   vars:
-    _nvidia_turn: resumed
     _nvidia_slides: true
   tasks:
+    - name: Spare the hosts whose turn it is not
+      ansible.builtin.meta: end_host
+      when: _nvidia_fleet.turns[inventory_hostname] | default('') != 'resumed'
+
     - name: Apply
-      ansible.builtin.import_role:
+      ansible.builtin.include_role:
         name: gpufleet.stack._common
-        tasks_from: apply.yml
+        tasks_from: turn.yml
 
 - name: Change the hosts that have steps
   hosts: "{{ nvidia_hosts | default('gpu_nodes') }}"
@@ -35,13 +39,16 @@
   strategy: ansible.builtin.host_pinned
   tags: [always]
   vars:
-    _nvidia_turn: ready
     _nvidia_slides: true
   tasks:
+    - name: Spare the hosts whose turn it is not
+      ansible.builtin.meta: end_host
+      when: _nvidia_fleet.turns[inventory_hostname] | default('') != 'ready'
+
     - name: Apply
-      ansible.builtin.import_role:
+      ansible.builtin.include_role:
         name: gpufleet.stack._common
-        tasks_from: apply.yml
+        tasks_from: turn.yml
 
 - name: Close the busy hosts, and change them once their jobs have ended
   hosts: "{{ nvidia_hosts | default('gpu_nodes') }}"
@@ -49,13 +56,16 @@
   strategy: ansible.builtin.host_pinned
   tags: [always]
   vars:
-    _nvidia_turn: busy
     _nvidia_slides: true
   tasks:
+    - name: Spare the hosts whose turn it is not
+      ansible.builtin.meta: end_host
+      when: _nvidia_fleet.turns[inventory_hostname] | default('') != 'busy'
+
     - name: Apply
-      ansible.builtin.import_role:
+      ansible.builtin.include_role:
         name: gpufleet.stack._common
-        tasks_from: apply.yml
+        tasks_from: turn.yml
 
 - name: Prove the hosts and report
   hosts: "{{ nvidia_hosts | default('gpu_nodes') }}"

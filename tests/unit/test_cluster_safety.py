@@ -8,16 +8,24 @@ from unittest.mock import Mock
 import pytest
 
 from ansible_collections.gpufleet.stack.plugins.module_utils import _checks
-from ansible_collections.gpufleet.stack.plugins.plugin_utils import _names
-from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster import manifests, pod_checks, probe_pods, pruning
+from ansible_collections.gpufleet.stack.plugins.plugin_utils import _catalog, _names
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster import (
+    grants,
+    manifests,
+    pod_checks,
+    probe_pods,
+    probe_specs,
+    pruning,
+)
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster.api import ClusterError
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster.grants import Grant, NoGpu
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster.model import Cluster, Device, Node, Pod
-from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster.probe_pods import Finished, Grant, NoGpu
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster.probe_pods import Finished
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster.targets import NotYet, Target
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning import layouts
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning.model import Obstacle, Plan, Scope, Step
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._rollout.budget import CHANGING, Slot
-from ansible_collections.gpufleet.stack.plugins.plugin_utils._stages import gates, prove_cluster, prove_host
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._stages import gates, prove_cluster, status_files
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._stages.state import HostState
 from tests.builders import converged, holder, labelled_cluster, plan, settings, survey
 
@@ -109,7 +117,7 @@ def test_a_users_object_named_default_keeps_the_namespace(kind, kept):
 
 def test_only_the_test_pods_of_the_given_nodes_are_leftovers():
     def pod(node):
-        spec = probe_pods._pod_spec(target(Node(node)), Grant(GPU, False, 1, True, True), node, settings(), "image")
+        spec = probe_specs.pod(target(Node(node)), Grant(GPU, False, 1, True, True), node, settings(), "image")
         return {"kind": "Pod", "metadata": {"name": node}, "spec": spec}
 
     claims = [{"kind": "Claim", "metadata": {"name": name}} for name in ("a", "b", "orphan")]
@@ -139,7 +147,7 @@ def test_a_host_that_could_not_be_checked_is_quarantined(monkeypatch, reason, ex
 def test_the_status_files_go_with_the_gpus_and_with_uninstall(scope, halt):
     task = Mock(state=lambda: replace(state_of(scope), halt=halt))
     task.run_module.return_value = {}
-    prove_host.write_status_files(task)
+    status_files.run(task)
     files = task.run_module.call_args.args[1]["files"]
     assert (files["driver-ready"], set(files.values())) == (None, {None})
 
@@ -156,7 +164,7 @@ def test_an_automatic_taint_is_lifted_once_under_its_earlier_key():
 
 
 def target(node, **fields):
-    return Target(node, _checks.POD_CHECKS, **{"own_roles": []} | fields)
+    return Target(node, _catalog.POD_CHECKS, **{"own_roles": []} | fields)
 
 
 def view(devices=(), allocated=(), taken=0):
@@ -179,28 +187,28 @@ def view(devices=(), allocated=(), taken=0):
 )
 def test_an_idle_node_can_be_proven_from_a_pod_and_a_busy_one_is_left_alone(offered, labels, expected):
     node = target(Node("a", labels=labels, offered=offered))
-    grant = probe_pods._idle(view(), node)
+    grant = grants.of_idle_gpus(view(), node)
     assert (grant.count, grant.is_all) == expected
     result = pod_checks._of_all(Finished({}, grant, ""), _checks.passed("fine"))
     assert result["status"] == ("pass" if grant.is_all else "warn")
     with pytest.raises(NoGpu):
-        probe_pods._idle(view(taken=1), node)
+        grants.of_idle_gpus(view(taken=1), node)
 
 
 def test_the_checks_in_a_pod_wait_for_an_allocator():
     with pytest.raises(NotYet, match="offers no GPU"):
-        probe_pods._idle(view(), target(Node("a")))
+        grants.of_idle_gpus(view(), target(Node("a")))
 
 
 def test_stale_slices_do_not_count_under_our_device_plugin():
     node = target(Node("a", offered={GPU: 1}), own_roles=[_names.DEVICE_PLUGIN])
-    assert probe_pods._idle(view([Device("gpu-0", "A", "gpu", "")]), node).name == GPU
+    assert grants.of_idle_gpus(view([Device("gpu-0", "A", "gpu", "")]), node).name == GPU
 
 
 def test_a_gpu_with_an_allocated_dynamic_instance_is_not_idle():
     devices = [Device(f"{uuid}-{kind}", uuid, kind, "") for uuid in "AB" for kind in ("gpu", "mig")]
-    assert probe_pods._idle(view(devices), target(Node("a"))) == Grant("gpu.nvidia.com", True, 2, True, True)
-    assert probe_pods._idle(view(devices, ["A-mig"]), target(Node("a"))) == Grant(
+    assert grants.of_idle_gpus(view(devices), target(Node("a"))) == Grant("gpu.nvidia.com", True, 2, True, True)
+    assert grants.of_idle_gpus(view(devices, ["A-mig"]), target(Node("a"))) == Grant(
         "gpu.nvidia.com", True, 1, False, False
     )
 
@@ -218,7 +226,7 @@ def test_the_gpus_that_a_pod_sees_are_counted(monkeypatch, count, by_claim, stat
 def test_a_gpu_that_the_plugin_withholds_is_no_pass():
     node = target(Node("a", offered={GPU: 7}, capacity={GPU: 8, f"{GPU}.shared": 16}))
     with pytest.raises(NotYet, match="holds 1 of"):
-        pod_checks.run(pod_checks.CHECKS["driver"], Mock(), view(), node)
+        pod_checks.run(pod_checks.CHECKS["driver"], view(), node)
 
 
 @pytest.mark.parametrize(("cuda", "ended"), [({"terminated": {"exitCode": 0}}, True), ({"running": {}}, False)])

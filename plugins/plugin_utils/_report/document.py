@@ -3,6 +3,7 @@
 from typing import Any
 
 from ...module_utils import _checks
+from .. import _catalog
 from .._names import CLUSTER_ROLES, DRIVER, GUARD, MIG, TOOLKIT, VALIDATION
 from .._planning.admission import UNKNOWN_DRIVER
 from .._planning.model import Obstacle, Step, disruption_of
@@ -14,7 +15,9 @@ OK = ("ready", "pending", "skipped")
 Report = dict[str, Any]
 
 
-def build(states: list[HostState], *, finished: bool, stopped: Obstacle | None = None) -> Report:
+def build(
+    states: list[HostState], *, finished: bool, stopped: Obstacle | None = None, unlisted: list[str] | None = None
+) -> Report:
     hosts = {state.name: _host(state, stopped or _verdict(state, finished)) for state in states}
     return {
         "format": FORMAT,
@@ -23,6 +26,7 @@ def build(states: list[HostState], *, finished: bool, stopped: Obstacle | None =
         "playbook": states[0].scope.title,
         "check_mode": states[0].scope.check_mode,
         "hosts": hosts,
+        "unlisted_nodes": unlisted,
         **({"mirror": _mirror(states)} if states[0].scope.playbook == "plan" else {}),
     }
 
@@ -102,7 +106,7 @@ def _host(state: HostState, verdict: Obstacle) -> Report:
             "workloads": plan.workloads,
             "drain_blockers": plan.drain_blockers,
         },
-        "checks": {name: _check(state, name) for name in (*_checks.HOST_CHECKS, *_checks.CLUSTER_CHECKS)},
+        "checks": {name: _check(state, name) for name in _catalog.CHECKS},
     }
 
 

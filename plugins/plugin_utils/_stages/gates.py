@@ -27,6 +27,10 @@ def is_gated(state: HostState, node: Node) -> bool:
     return any(taints.same(taint, each) for taint in node.taints for each in _gates_on(state, node))
 
 
+def is_quarantined(node: Node) -> bool:
+    return any(taints.same(taint, _names.QUARANTINE_TAINT) for taint in node.taints)
+
+
 def _gates_on(state: HostState, node: Node) -> list[taints.Taint]:
     """The one that we put on counts even if the setting names another by now."""
     return gate(state) + [taint for taint in node.taints if taint["key"] == node.auto_taint_key]
@@ -110,8 +114,8 @@ def opening(state: HostState, node: Node) -> nodes.Change:
     change = closing.reopening(node)
     whole = _names.VALIDATION in scope.selected and plan.steps == plan.steps_for(scope) and not plan.set_aside
     if whole and (scope.playbook == "site" or plan.checks) and not state.halt and host_works(state):
-        ends_quarantine = bool(scope.playbook == "site" and plan.checks)
-        change.remove_taints = _gates_on(state, node) + [_names.QUARANTINE_TAINT] * ends_quarantine
+        ends_quarantine = scope.playbook == "site" and plan.checks
+        change.remove_taints = [*_gates_on(state, node), *([_names.QUARANTINE_TAINT] if ends_quarantine else [])]
         if node.auto_taint_key:  # a later taint with that key is someone else's
             marker = json.dumps({"format": 1, "key": node.auto_taint_key, "lifted": True})
             change.annotations = {**change.annotations, _names.AUTO_TAINT_ANNOTATION: marker}

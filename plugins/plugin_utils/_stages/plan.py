@@ -7,7 +7,7 @@ from .._cluster.api import ClusterError
 from .._cluster.model import Cluster, Node
 from .._planning import host as planning
 from .._planning.model import Step
-from . import gates, objects, report, slots
+from . import fleets, gates, ledgers, objects, report, slots
 from . import state as store
 from .place import CLUSTER, INVENTORY
 from .state import HostState
@@ -21,23 +21,26 @@ def run(task: Task) -> Result:
     members = [state for state in surveyed if state.node]
     cluster: Cluster = store.read(CLUSTER)
     templates = _allocator_templates(members, cluster) if scope.playbook != "validate" else {}
-    lost = [state.name for state in states if state.halt and state.halt.status == "unreachable"]
+    fleets.note(states, cluster, store.read(INVENTORY))
     try:
-        slots.find(surveyed, cluster, store.read(INVENTORY), lost)
-        for state in surveyed:
-            state.templates = templates
-            _plan_host(state, cluster)
-        if scope.playbook != "validate":
-            slots.prepare(task, [state for state in surveyed if not state.halt])
+        for group in ledgers.read(surveyed):
+            ledgers.note_found_slots(group, cluster)
+            for state in group.states:
+                state.templates = templates
+                _plan_host(state, cluster)
+            if scope.playbook != "validate":
+                ledgers.prepare(task, group)
         objects.plan([state for state in members if not state.halt and scope.playbook != "validate"], cluster)
     except ClusterError as error:
         raise stopped_by(error) from None
+    going = [state for state in states if not state.halt]
+    with_steps = [state for state in going if state.found_slot or any(map(is_host_step, state.plan.steps_for(scope)))]
     for state in states:
+        if with_steps:  # changing them may take hours, and the last play must not go by checks that old
+            state.confirmed = None
         state.save()
     report.write_files(task, finished=False)
 
-    going = [state for state in states if not state.halt]
-    with_steps = [state for state in going if state.found_slot or any(map(is_host_step, state.plan.steps_for(scope)))]
     if task.diff and not scope.acts:
         for state in going:
             diffs = [step.details["diff"] for step in state.plan.steps_for(scope) if "diff" in step.details]
@@ -86,5 +89,5 @@ def _plan_host(state: HostState, cluster: Cluster) -> None:
     if state.halt and state.found_slot and not state.found_half_changed and (aborts or state.halt.reason == "busy"):
         # It was closed and never changed. It goes ahead only to be opened again.
         state.halt, state.turns_back = None, state.halt
-    if slots.is_for_another_run(state):
+    if ledgers.is_for_another_run(state):
         state.halt = gates.closed_by_another_run()
