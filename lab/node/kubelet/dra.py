@@ -1,5 +1,7 @@
 """The programs in NVIDIA's DRA driver image, and the kubelet's side of a claim."""
 
+import threading
+
 from lab.node import machine, mig
 from lab.node.kubelet import api
 from lab.node.kubelet.container import Container, NotStarted
@@ -8,7 +10,11 @@ GPU_DRIVER = "gpu.nvidia.com"
 DOMAIN_DRIVER = "compute-domain.nvidia.com"
 COMPUTE_DOMAINS = "/apis/resource.nvidia.com/v1beta1/computedomains"
 
+# The slices of a plugin that is gone stay for a while, in case it comes back. The real kubelet waits 30 s.
+WIPING_SECONDS = 5
+
 registered: dict[str, Container] = {}
+wipings: dict[str, threading.Timer] = {}
 
 
 def start(container: Container) -> None:
@@ -36,11 +42,11 @@ def plugin_is_running() -> bool:
 def stopped(container: Container) -> None:
     for driver in [driver for driver, plugin in registered.items() if plugin is container]:
         del registered[driver]
-        withdraw(f",spec.driver={driver}")
+        wipings[driver] = threading.Timer(WIPING_SECONDS, withdraw, [f",spec.driver={driver}"])
+        wipings[driver].start()
 
 
 def withdraw(selector: str = "") -> None:
-    """The kubelet deletes the slices of a plugin that is gone."""
     api.call("DELETE", f"{api.RESOURCE}/resourceslices?fieldSelector=spec.nodeName={api.NODE}{selector}")
 
 
@@ -133,6 +139,10 @@ def _publish(container: Container, driver: str, devices: list[api.Object]) -> No
         "metadata": {"generateName": f"{node['name']}-{driver}-", "ownerReferences": [owner]},
         "spec": {"driver": driver, "nodeName": node["name"], "pool": pool, "devices": devices},
     }
+    if wiping := wipings.pop(driver, None):
+        wiping.cancel()
+        wiping.join()
+        withdraw(f",spec.driver={driver}")
     container.call("POST", f"{api.RESOURCE}/resourceslices", body)
     container.hold("nvidiactl")
     registered[driver] = container

@@ -15,6 +15,8 @@ from .model import Node, Pod
 from .waiting import Poll, Say
 
 FORMAT = 1
+# The kubelet deletes the ResourceSlices of a plugin 30 s after it has gone.
+SLICES_LINGER = 60
 
 
 def cordon(api: Api, name: str) -> None:
@@ -36,6 +38,18 @@ def wait_until_gone(api: Api, node: str, is_meant: Callable[[Pod], bool], poll: 
             return
         poll.waiting_for(f"pod {left[0]} to leave {node}")
     raise ClusterError(f"Pod {left[0]} did not leave {node} within nvidia_rollout_drain_timeout.")
+
+
+def wait_until_unpublished(api: Api, node: str, say: Say) -> None:
+    """While its slices linger, the Node would get pods with claims that no plugin will prepare.
+
+    Slices that outstay this wait are someone else's.
+    """
+    poll = Poll(SLICES_LINGER, say, longest_pause=2)
+    for _ in poll:
+        if not reading.devices(api, node):
+            return
+        poll.waiting_for(f"the kubelet of {node} to delete its ResourceSlices")
 
 
 def putting_back(node: Node) -> nodes.Change:

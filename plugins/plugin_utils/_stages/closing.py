@@ -6,7 +6,7 @@ from .._cluster import closing, drain, operands, reading
 from .._cluster.api import ClusterError
 from .._cluster.model import Cluster
 from .._cluster.waiting import Poll
-from .._names import CLUSTER_ROLES, DRIVER
+from .._names import CLUSTER_ROLES, DRA, DRIVER
 from .._planning import changes, guard, maintenance
 from .._planning import host as planning
 from .._planning.model import Disruption, Obstacle, Plan, Scope, disruption_of
@@ -77,6 +77,8 @@ def _make_ready(task: Task, state: HostState) -> bool:
         if state.slot.phase == WAITING:
             return False
         take_our_pods_off(task, state)
+        if any((step.role, step.action) == (DRA, "unlabel") for step in steps):
+            closing.wait_until_unpublished(connect(state.settings), state.node, task.say)
     if state.slot and state.plan.needs_slot and state.slot.phase != CHANGING:
         slots.begin_change(state)
     if state.slot and state.plan.needs_slot:
