@@ -13,9 +13,11 @@ from lab.vm import gpu, images
 MEMORY = "4G"
 QEMU = ("qemu-system-x86_64", "-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot", "-smp", "2")
 KVM = ("-accel", "kvm", "-cpu", "host")
-# Vector instructions and the kernel's defences against speculation are slow to emulate.
+# Vector instructions are slow to emulate.
 EMULATION = ("-accel", "tcg", "-cpu", "Nehalem")
-KERNEL_OPTIONS = "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests net.ifnames=0"
+# So is the kernel's hardening, and qemu reuses its translation of a program only at the same address.
+FOR_SPEED = "mitigations=off init_on_alloc=0 norandmaps cryptomgr.notests"
+KERNEL_OPTIONS = f"console=ttyS0 quiet panic=-1 net.ifnames=0 {FOR_SPEED}"
 # As on a host that got the packages after it had booted: udev loads nouveau alone.
 FIRST_BOOT = "modprobe.blacklist=nvidia_current_open,nvidia_current_open_drm"
 TRIAL_SECONDS = 8

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ansible_collections.gpufleet.stack.plugins.module_utils import _fabric, _health, _smi
+from ansible_collections.gpufleet.stack.plugins.module_utils import _driver, _fabric, _health, _host_checks, _smi
 from ansible_collections.gpufleet.stack.plugins.module_utils._process import HostError
 
 HEALTHY = """<nvidia_smi_log><gpu id="00000000:9B:00.0">
@@ -236,3 +236,12 @@ def test_a_fatal_xid_that_is_cut_short_or_garbled_does_not_pass(line, data):
     assert verdict(HEALTHY, QUIET_LOG + kept)["status"] != "pass"
     if "NVRM: Xid" in kept:
         assert verdict(HEALTHY, f"{QUIET_LOG}{kept}\ufffd{data.draw(st.text())}\n{QUIET_LOG}")["status"] != "pass"
+
+
+def test_a_gpu_that_does_not_boot_is_reported_with_its_xid(monkeypatch):
+    monkeypatch.setattr(_driver, "loaded_version", lambda: "535.261.03")
+    host = _host_checks.Host("/", 0, 5)
+    host.reading = HostError("nvidia-smi did not answer within 5 s")
+    host.kernel_log = xid("143, pid='<unknown>', name=<unknown>, Timeout while polling for FSP boot complete, 0x0")
+    result = _host_checks.run_checks(host, ["health"], {})["health"]
+    assert result["message"] == "nvidia-smi did not answer within 5 s; GPU at 0000:9b:00: Xid 143 since this boot"

@@ -6,6 +6,7 @@ import os
 import signal
 import ssl
 import sys
+import threading
 import urllib.error
 import urllib.request
 from collections.abc import Callable
@@ -31,8 +32,14 @@ def main() -> None:
     registration = Path(os.environ["KUBELET_REGISTRAR_DIRECTORY_PATH"], f"{DRIVER}-reg.sock")
     endpoint.parent.mkdir(exist_ok=True)
     info = field(1, "DRAPlugin") + field(2, DRIVER) + field(3, str(endpoint)) + field(4, "v1.DRAPlugin")
+    registered = threading.Event()
+
+    def note_registration(_status: bytes) -> bytes:
+        registered.set()
+        return EMPTY
+
     services: dict[str, dict[str, Callable[[bytes], bytes]]] = {
-        "pluginregistration.Registration": {"GetInfo": lambda _: info, "NotifyRegistrationStatus": lambda _: EMPTY},
+        "pluginregistration.Registration": {"GetInfo": lambda _: info, "NotifyRegistrationStatus": note_registration},
         "grpc.health.v1.Health": {"Check": lambda _: SERVING},
         "k8s.io.kubelet.pkg.apis.dra.v1.DRAPlugin": {
             "NodePrepareResources": for_each_claim(prepare),
@@ -44,6 +51,8 @@ def main() -> None:
         server.add_insecure_port(address)
     server.start()
     try:
+        # A pod that is scheduled before the registration waits over a minute for the kubelet's next try.
+        registered.wait()
         publish()
         signal.pause()
     finally:
