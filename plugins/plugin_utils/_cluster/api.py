@@ -3,6 +3,7 @@
 import json
 import random
 import re
+import threading
 import time
 from collections.abc import Iterator
 from functools import cached_property
@@ -39,6 +40,7 @@ class Api:
         # No discoverer: the stock one shares a cache file between runs, and we need only a few API groups.
         self._client = DynamicClient(api_client, discoverer=lambda *_: None)
         self._kinds: dict[str, dict[str, Object]] = {}
+        self._discovery = threading.Lock()  # or each thread would ask for the same group
 
     @cached_property
     def group_versions(self) -> set[str]:
@@ -56,7 +58,8 @@ class Api:
 
     def serves(self, api_version: str, kind: str) -> bool:
         # Asked again for a kind that is missing, since a CRD may have brought it.
-        return bool(api_version) and (kind in self._kinds.get(api_version, {}) or kind in self.kinds(api_version))
+        with self._discovery:
+            return bool(api_version) and (kind in self._kinds.get(api_version, {}) or kind in self.kinds(api_version))
 
     def is_namespaced(self, api_version: str, kind: str) -> bool:
         return self.serves(api_version, kind) and self._kinds[api_version][kind]["namespaced"]

@@ -50,11 +50,9 @@ class Difference:
 
 
 def differences(api: Api, definitions: list[Object], *, adopting: bool = False) -> list[Difference]:
-    # Discovery comes first, so that the threads only read its results.
-    served = {kind: api.serves(*kind) for kind in {(item["apiVersion"], item["kind"]) for item in definitions}}
-
     def compare(definition: Object) -> Difference | None:
-        live = api.get_path(api.path_of(definition)) if served[definition["apiVersion"], definition["kind"]] else None
+        is_served = api.serves(definition["apiVersion"], definition["kind"])
+        live = api.get_path(api.path_of(definition)) if is_served else None
         if live is None:
             return Difference(definition, None, _as_created(api, definition))
         if adopting and definition["kind"] in SHARED_WITH_OPERATOR and _has_another_owner(live):
