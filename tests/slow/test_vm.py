@@ -155,12 +155,23 @@ def test_a_reload_drains_in_an_order_that_leaves_no_pod_terminating():
     wait_for_our_pods()
 
 
-def test_a_pod_with_a_generated_claim_can_be_deleted_in_the_foreground():
+def test_in_the_wrong_order_a_pod_stays_terminating_until_the_plugin_is_back():
     start_pod("train")
+    uid = client.get("pod train")["metadata"]["uid"]
+    client.kubectl("label node vm gpufleet.stack/dcgm-exporter-")
+    wait_for("the exporter to leave", lambda: len(prepared_claims()) == 1, PATIENCE)
+    client.kubectl("label node vm gpufleet.stack/dra-")
+    wait_for("the plugin to leave", lambda: len(pods()) == 2, PATIENCE)
 
-    client.kubectl(f"delete pod train --cascade=foreground --timeout={PATIENCE}s")
+    client.kubectl("delete pod train --cascade=foreground --wait=false")
 
-    assert (client.get("resourceclaims"), len(prepared_claims())) == ([], 1)
+    gave_up = f"journalctl -u kubelet | grep {uid} | grep -q 'unprepare.*not registered'"
+    wait_for("the kubelet to miss the plugin", lambda: client.succeeds("vm", gave_up), PATIENCE)
+    # A drain looks only at pods that have not ended, so it relies on this phase.
+    assert client.get("pod train")["status"]["phase"] == "Running"
+    client.kubectl("label node vm gpufleet.stack/dra=true")
+    client.kubectl(f"wait --for delete pod/train --timeout={PATIENCE}s")
+    assert (client.get("resourceclaims"), prepared_claims()) == ([], [])
 
 
 def test_once_dra_is_removed_the_node_opens_with_nothing_on_offer():
