@@ -24,6 +24,7 @@ _environment = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
     keep_trailing_newline=True,
+    optimized=False,  # each run compiles them to use them once
 )
 _environment.filters["to_json"] = as_yaml
 _environment.filters["digest"] = digest

@@ -32,6 +32,7 @@ def render(report: Report) -> str:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        optimized=False,  # each run compiles them to use them once
     )
     environment.globals |= {"check_status": fleet.check_status, "has_warning": fleet.has_warning, "some": some}
     hosts = report["hosts"]
