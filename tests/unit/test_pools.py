@@ -4,8 +4,11 @@ from hypothesis import strategies as st
 
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster.model import Cluster, Node
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning import labels, pools
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning.model import Scope
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._settings.settings import resolve
-from tests.builders import host, settings
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._stages import place
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._stages.state import HostState
+from tests.builders import host, settings, survey
 
 label_sets = st.dictionaries(st.sampled_from(["rack", "gpu", "team"]), st.sampled_from(["a", "b"]))
 
@@ -77,6 +80,29 @@ def test_a_pools_fields_win_and_its_branch_overrides_the_hosts_version():
         True,
     ]
     assert pool.node_selector == {"nvidia.com/gpu.count": "8"}
+
+
+@pytest.mark.parametrize(
+    ("own", "other", "given", "noted"),
+    [
+        ({"version": "580.178.04"}, {"branch": 595}, {"version": "595.58.03"}, ["version"]),
+        ({"branch": 580}, {"branch": 595}, {"version": "580.178.04", "branch": 580}, ["version"]),
+        ({"branch": "auto"}, {"branch": 595}, {"branch": 580}, ["branch"]),
+        ({"version": "580.178.04"}, {"branch": 595}, {"version": "580.178.04", "branch": 580}, []),
+        ({"version": "580.178.04"}, {"flavor": "open"}, {"version": "595.58.03"}, []),
+        ({"version": "580.178.04"}, {"branch": 595}, {}, []),
+    ],
+)
+def test_a_version_that_no_pool_takes_gets_a_note(own, other, given, noted):
+    entries = [{"name": "rest", "default": True, **own}, {"name": "new", "node_selector": {"a": "b"}, **other}]
+    variables = {f"nvidia_driver_{name}": value for name, value in given.items()}
+    chosen = settings(nvidia_cluster_enabled=False, nvidia_driver_pools=entries, **variables)
+    state = HostState("gpu1", Scope("site"), chosen, survey=survey())
+    place._assign_pools([state], Cluster(), {"gpu1"})
+    assert state.pool == "rest"
+    assert [note.partition(" has no effect")[0] for note in state.notes] == [
+        f"nvidia_driver_{name} {given[name]}" for name in noted
+    ]
 
 
 def test_labels_that_we_would_write_count_at_once_and_other_owners_keep_theirs():

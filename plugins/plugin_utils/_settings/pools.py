@@ -26,6 +26,7 @@ OWN_FIELDS: dict[str, Spec] = {
 }
 # The pool decides these labels, so selecting on them would go round in circles.
 CIRCULAR = re.compile(rf"{re.escape(POOL_LABEL)}|nvidia\.com/(gpu-operator\.driver\.owner|cuda\.(driver|runtime).*)")
+RELEASE = (f"{DRIVER}_version", f"{DRIVER}_branch")
 
 
 @dataclass(frozen=True)
@@ -36,10 +37,19 @@ class Pool:
     # By full name, the settings that it overrides.
     values: dict[str, Any]
 
+    @property
+    def has_release(self) -> bool:
+        return any(name in self.values for name in RELEASE)
+
+    def overrules(self, values: dict[str, Any]) -> list[str]:
+        """Those of the host's version and branch that its own release does not fit."""
+        applied = self.applied_to(values)
+        own = next((applied[name] for name in RELEASE if applied[name] != "auto"), "")
+        return [name for name in RELEASE if values[name] != "auto" and not f"{own}.".startswith(f"{values[name]}.")]
+
     def applied_to(self, values: dict[str, Any]) -> dict[str, Any]:
         # A pool's branch also overrides the host's version, and the other way round.
-        release = (f"{DRIVER}_branch", f"{DRIVER}_version")
-        reset = dict.fromkeys(release, "auto") if any(name in self.values for name in release) else {}
+        reset = dict.fromkeys(RELEASE, "auto") if self.has_release else {}
         source = {nvidia_role.UBUNTU_FROM_NVIDIA: None} if f"{DRIVER}_source" in self.values else {}
         return values | reset | source | self.values
 

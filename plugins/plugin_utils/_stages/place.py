@@ -99,7 +99,7 @@ def _assign_pools(states: list[HostState], cluster: Cluster, inventory_hosts: se
     managed = [state for state in states if state.as_host(cluster).plans(DRIVER)]
     for state in managed:
         choices = state.settings["nvidia_driver_pools"]
-        _join(state, assign(state.node or state.name, choices, labels.effective(state.as_host(cluster))), bool(choices))
+        _join(state, assign(state.node or state.name, choices, labels.effective(state.as_host(cluster))), choices)
     # The Nodes that this run leaves out count too, or --limit would hide a conflict.
     shared: list[Pool] = next((state.settings["nvidia_driver_pools"] for state in managed if state.node), [])
     for name in cluster.nodes.keys() - {state.node for state in managed}:
@@ -112,12 +112,18 @@ def _assign_pools(states: list[HostState], cluster: Cluster, inventory_hosts: se
         raise RunStopped("pool_conflict", f"A node can be in one driver pool, but {found}. Nothing was changed.")
 
 
-def _join(state: HostState, pool: Pool | None, has_pools: bool) -> None:
+def _join(state: HostState, pool: Pool | None, choices: list[Pool]) -> None:
     state.pool = pool.name if pool else ""
     if pool:
+        # Beside a pool that has no release, the host's is meant for that one.
+        if all(each.has_release for each in choices) and not state.scope.uninstalls:
+            state.notes += [
+                f"{name} {state.settings[name]} has no effect, since every driver pool has its own version or branch"
+                for name in pool.overrules(state.settings.values)
+            ]
         removal = {f"{DRIVER}_state": "absent"} if state.scope.uninstalls else {}
         state.settings = state.settings.but(**pool.applied_to(state.settings.values) | removal)
-    elif has_pools and not state.scope.uninstalls:
+    elif choices and not state.scope.uninstalls:
         state.settings = state.settings.but(nvidia_driver_enabled=False)
         message = "it is in no driver pool, and there is no default pool"
         if state.driver_version:
