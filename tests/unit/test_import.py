@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import nullcontext
 from functools import reduce
 
 import pytest
@@ -304,6 +305,28 @@ def test_what_would_break_a_node_here_is_pointed_out():
     assert "Set nvidia_workload_type" in imported.said
 
 
+def test_the_charts_own_labels_do_not_cost_the_users_theirs():
+    chart = {"helm.sh/chart": "gpu-operator-v26.7.0", "app.kubernetes.io/managed-by": "gpu-operator"}
+    imported = Imported([resource("ClusterPolicy", "p", daemonsets={"labels": chart | {"team": "vision"}})])
+    assert imported["daemonsets_labels"] == {"team": "vision"}
+    assert re.findall(r"Ignored: (\S+) in", imported.said) == list(chart)
+    plain = Imported([resource("ClusterPolicy", "p", daemonsets={"labels": chart})])
+    assert "nvidia_daemonsets_labels" not in plain.variables
+    assert "labels is left out" not in plain.said
+
+
+def test_a_switch_that_gives_no_variable_leaves_a_trace():
+    assert "To do: Helm values: sandboxWorkloads.enabled" in Imported([{"sandboxWorkloads": {"enabled": True}}]).said
+    assert "sandboxWorkloads" not in Imported([{"sandboxWorkloads": {"enabled": False}}]).said
+    assert "autoUpgrade is false" in Imported([{"driver": {"upgradePolicy": {"autoUpgrade": False}}}]).said
+
+
+def test_a_selector_on_a_label_that_goes_with_the_operator_is_pointed_out():
+    selector = {"feature.node.kubernetes.io/system-os_release.ID": "ubuntu", "nvidia.com/gpu.product": "NVIDIA-L4"}
+    said = Imported([resource("NVIDIADriver", "l4", version="580", nodeSelector=selector)]).said
+    assert re.findall(r"To do: NVIDIADriver l4 selects on (\S+),", said) == list(selector)[:1]
+
+
 def test_a_value_that_we_refuse_is_reported_and_no_secret_is_shown():
     dra = {"repository": f"me:{SECRET}@example.com", "featureGates": {"DynamicMIG": True, "MPSSupport": True}}
     dcgm = {"env": [f"TOKEN={SECRET}"], "args": {"a": SECRET}, "password": SECRET, "version": "v9"}
@@ -434,6 +457,27 @@ def test_a_file_is_replaced_only_on_request_and_never_in_check_mode(tmp_path):
     assert path.read_text() == "b"
     with pytest.raises(BadInput, match="no regular file"):
         save(tmp_path, "b", overwrite=True, check_mode=False)
+
+
+@pytest.mark.parametrize(
+    ("there", "written", "clashes"),
+    [
+        ("gpu_nodes.yml", "gpu_nodes/imported.yml", True),
+        ("gpu_nodes/main.yml", "gpu_nodes.yml", True),
+        ("gpu_nodes.yaml", "gpu_nodes.yml", True),
+        ("gpu_nodes/main.yml", "gpu_nodes/imported.yml", False),
+    ],
+)
+def test_no_file_is_written_that_would_hide_the_groups_variables_or_be_hidden(there, written, clashes, tmp_path):
+    there, written = tmp_path / "group_vars" / there, tmp_path / "group_vars" / written
+    there.parent.mkdir(parents=True)
+    there.touch()
+    with pytest.raises(BadInput, match="would read only one of") if clashes else nullcontext():
+        save(written, "a", overwrite=True, check_mode=False)
+    assert written.exists() != clashes
+    written.parent.mkdir(exist_ok=True)
+    written.touch()
+    assert len(DataLoader().find_vars_files(str(tmp_path / "group_vars"), "gpu_nodes")) == 2 - clashes
 
 
 def test_the_playbook_writes_group_vars_that_render_takes(tmp_path):

@@ -10,6 +10,8 @@ from .selection import Selection
 # Where the operator mounts its own driver. One that someone else installed is then at the root.
 OPERATOR_ROOT = "/run/nvidia/driver"
 DELETION_SECONDS = 300
+# Those of the operator, which a hand-over turns off, and of the Node Feature Discovery that its chart installs.
+PASSING_LABELS = ("nvidia.com/gpu.deploy.", "feature.node.kubernetes.io/")
 
 
 def carry(chosen: Selection, result: Import) -> None:
@@ -31,10 +33,16 @@ def carry(chosen: Selection, result: Import) -> None:
     checked, faults = pools.parse([pool for _, pool in entries])
     if faults:
         raise BadInput(f"The drivers do not make valid pools: {'; '.join(map(cause, faults))}.")
-    for (_, pool), parsed in zip(entries, checked, strict=True):
+    for (source, pool), parsed in zip(entries, checked, strict=True):
         pool |= {"node_selector": parsed.node_selector} if parsed.node_selector else {}
+        result.warnings += [
+            f"{source} selects on {key}, which may go with the operator. Give its pool a label that stays."
+            for key in parsed.node_selector
+            if key.startswith(PASSING_LABELS)
+        ]
     origins = ", ".join(str(source) for source, _ in entries)
-    result.variables["nvidia_driver_pools"] = Variable([pool for _, pool in entries], origins)
+    advice = "To upgrade, change a pool's version: it wins over nvidia_driver_version."
+    result.variables["nvidia_driver_pools"] = Variable([pool for _, pool in entries], f"{origins}. {advice}")
     if managed and not any(pool.get("default") or "node_selector" not in pool for _, pool in entries):
         result.warnings.append("No pool is the default. A host that none selects gets a driver here too.")
     _upgrades(entries[0][0], result)
@@ -122,4 +130,8 @@ def _upgrades(source: Source, result: Import) -> None:
         result.warnings.append(
             f"{source}: {policy}.autoUpgrade evicts GPU pods. We skip a busy node until you set "
             "nvidia_rollout_busy_nodes: evict."
+        )
+    else:
+        result.ignored.append(
+            f"{source}: {policy}.autoUpgrade is false: site upgrades each idle node that it is run on"
         )

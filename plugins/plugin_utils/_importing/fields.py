@@ -4,12 +4,14 @@ import math
 import re
 from typing import Any
 
-from .._names import DCGM, DEVICE_PLUGIN, DRA, EXPORTER
+from .._names import DCGM, DEVICE_PLUGIN, DRA, EXPORTER, MANAGED_BY_LABEL
 from .._settings.specs import SPECS
 from .model import Import, Source
 
 GPUS, DOMAINS = "draDriver.gpus.kubeletPlugin", "draDriver.computeDomains.kubeletPlugin"
 SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+# The chart adds these to the user's daemonsets.labels.
+CHART_LABELS = ("helm.sh/chart", MANAGED_BY_LABEL)
 
 
 def _block(block: str, prefix: str, endings: dict[str, str]) -> dict[str, str]:
@@ -94,6 +96,8 @@ def carry(source: Source, table: dict[str, str], defaults: dict[str, Any], resul
     for path, variable in table.items():
         if variable.endswith("_healthcheck_port"):
             _health_port(source, path, variable, result)
+        elif path == "daemonsets.labels" and isinstance(source.peek(path), dict):
+            _own_labels(source, path, variable, result)
         elif source.take(path) is not None:
             result.put(variable, _value(source, path, variable), source, path)
         elif path in defaults:
@@ -132,6 +136,13 @@ def _seconds(duration: Any) -> Any:
     if not re.fullmatch(f"({part})+", str(duration).strip()):
         return duration
     return math.ceil(sum(int(count) * SECONDS[unit] for count, unit in re.findall(part, duration)))
+
+
+def _own_labels(source: Source, path: str, variable: str, result: Import) -> None:
+    labels = source.take(path) or {}
+    result.ignored += [f"{key} in {source}: {path}: the chart's own label" for key in CHART_LABELS if key in labels]
+    if own := {key: value for key, value in labels.items() if key not in CHART_LABELS}:
+        result.put(variable, own, source, path)
 
 
 def _health_port(source: Source, path: str, variable: str, result: Import) -> None:

@@ -56,8 +56,14 @@ def _carry_stack(stack: Source, chosen: Selection, result: Import) -> None:
 
 def _warn_of_virtual_machines(stack: Source, result: Import) -> None:
     """Both read the same Node label, but without it we take a node for one that runs containers."""
+    if not stack.switch("sandboxWorkloads.enabled"):
+        return
+    result.warnings.append(
+        f"{stack}: sandboxWorkloads.enabled is true. We leave Nodes for VMs alone, so what hands their GPUs "
+        "to VMs needs a replacement before the operator goes."
+    )
     path = "sandboxWorkloads.defaultWorkload"
-    if stack.switch("sandboxWorkloads.enabled") and stack.peek(path) not in (None, "", "container"):
+    if stack.peek(path) not in (None, "", "container"):
         result.warnings.append(
             f"{stack}: {path} is for VMs. Set nvidia_workload_type for hosts without the label "
             "nvidia.com/gpu.workload.config, or they get a driver."

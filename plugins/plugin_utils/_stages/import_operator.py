@@ -34,13 +34,20 @@ def run(task: Task) -> Result:
 
 def save(path: Path, text: str, overwrite: bool, check_mode: bool) -> bool:
     try:
+        if rival := _rival(path):
+            raise BadInput(
+                f"Ansible would read only one of {rival} and {path}. Put both in a directory with the group's name."
+            )
         exists = path.is_symlink() or path.exists()
         if exists and not path.is_file():
             raise BadInput(f"{path} is no regular file. Set nvidia_import_output.")
         if exists and _files.read(path) == text:
             return False
         if exists and not overwrite:
-            raise BadInput(f"{path} exists. Set another nvidia_import_output, or nvidia_import_overwrite: true.")
+            raise BadInput(
+                f"{path} exists. Set another nvidia_import_output, or nvidia_import_overwrite: true, "
+                "which discards what is in it."
+            )
         if not check_mode:
             if not exists:
                 path.parent.mkdir(parents=True, exist_ok=True)
@@ -50,3 +57,13 @@ def save(path: Path, text: str, overwrite: bool, check_mode: bool) -> bool:
     except OSError as error:
         raise BadInput(f"{path} cannot be written: {error.strerror}. Set nvidia_import_output.") from None
     return True
+
+
+def _rival(path: Path) -> Path | None:
+    """Of a group's directory and its files by ending, Ansible takes the first that it finds, and says nothing."""
+    entry = next((each for each in (path, path.parent) if each.parent.name == "group_vars"), None)
+    if not entry:
+        return None
+    group = entry.stem if entry.suffix in reading.SUFFIXES else entry.name
+    others = (entry.with_name(group + ending) for ending in ("", *reading.SUFFIXES))
+    return next((other for other in others if other != entry and other.exists()), None)
