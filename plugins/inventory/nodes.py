@@ -84,9 +84,12 @@ class InventoryModule(BaseInventoryPlugin, Constructable):  # type: ignore[misc]
     def parse(self, inventory: Any, loader: Any, path: str, cache: bool = True) -> None:
         super().parse(inventory, loader, path, cache)
         # Ansible ignores unknown keys, and a misspelt selector would list Nodes that were meant to be left alone.
-        if unknown := sorted(map(str, self._read_config_data(path).keys() - self.option_definitions.keys())):
+        given = self._read_config_data(path)
+        if unknown := sorted(map(str, given.keys() - self.option_definitions.keys())):
             known = ", ".join(sorted(self.option_definitions))
             raise AnsibleParserError(f"{self.NAME} has no option {', '.join(unknown)}. It has {known}.")
+        if not given.get("kubeconfig"):
+            self.set_option("kubeconfig", None)  # Ansible makes the current directory of an empty path
         items = self._gpu_nodes()
         inventory.add_group(GROUP)
         for option in ("kubeconfig", "context"):
@@ -102,7 +105,8 @@ class InventoryModule(BaseInventoryPlugin, Constructable):  # type: ignore[misc]
             items = api.items("v1", "Node", label_selector=selector or None)
             return [item for item in items if selector or is_gpu_node(reading.node(item))]
         except ClusterError as error:
-            raise AnsibleParserError(str(error)) from None
+            hint = " For this inventory, set its own option kubeconfig." * ("nvidia_cluster_kubeconfig" in str(error))
+            raise AnsibleParserError(f"{error}{hint}") from None
 
     def _add(self, item: Object) -> None:
         node = reading.node(item)

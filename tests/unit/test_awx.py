@@ -11,6 +11,7 @@ from lab import awx as stand_in
 from lab.layout import CHECKOUT
 from lab.shell import run
 from tests.awx import EXAMPLE, TOOLS, load, named, survey_of
+from tests.harness import play
 
 TEMPLATES = ("plan", "provision", "validate", "maintain", "uninstall")
 WORKFLOW = "plan, approve, provision"
@@ -98,6 +99,15 @@ def test_the_action_group_has_the_modules_that_call_the_cluster():
 def test_ansible_doc_shows_the_inventory_plugin():
     shown = json.loads(run(TOOLS / "ansible-doc", "--json", "-t", "inventory", "gpufleet.stack.nodes", cwd=CHECKOUT))
     assert shown["gpufleet.stack.nodes"]["doc"]["options"].keys() >= {"label_selector", "keyed_groups", "compose"}
+
+
+@pytest.mark.parametrize("line", ["", "kubeconfig:", 'kubeconfig: ""'])
+def test_the_inventory_plugin_takes_an_empty_kubeconfig_for_none_and_names_its_own_option(line, tmp_path):
+    source, missing = tmp_path / "nodes.yml", tmp_path / "missing"
+    source.write_text(f"\ufeffplugin: gpufleet.stack.nodes\r\n{line}\r\n")
+    said = " ".join(play("render", inventory=source, env={"K8S_AUTH_KUBECONFIG": str(missing)}).output.split())
+    assert f"There is no kubeconfig at {missing} " in said
+    assert "set its own option kubeconfig" in said
 
 
 def test_a_credentials_host_without_a_scheme_is_https(monkeypatch):
