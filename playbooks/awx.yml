@@ -70,6 +70,7 @@
       loop: "{{ _nvidia_awx_templates }}"
       loop_control:
         label: "{{ item.name }}"
+      register: _nvidia_awx_loaded_templates
 
     - name: Load the workflow
       awx.awx.workflow_job_template:
@@ -81,6 +82,12 @@
         survey_spec: "{{ _nvidia_awx_survey }}"
       vars:
         item: "{{ _nvidia_awx_workflow }}"
+      register: _nvidia_awx_loaded_workflow
+
+    - name: End a check here if one of them is new, since the nodes and the schedule refer to them
+      ansible.builtin.meta: end_play
+      when: >-
+        (_nvidia_awx_loaded_templates.results + [_nvidia_awx_loaded_workflow]) | selectattr('id', 'undefined') is truthy
 
     - name: Load the workflow's nodes
       awx.awx.workflow_job_template_node:

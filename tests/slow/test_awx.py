@@ -60,6 +60,13 @@ def test_the_loader_checks_without_writing_and_updates_in_place():
             assert template["job_slice_count"] == json.loads(template["extra_vars"])["nvidia_awx_job_slices"] == 2
 
 
+def test_the_loader_checks_what_a_failed_load_has_left():
+    with stand_in.serving() as awx:
+        assert load(awx, nvidia_awx_machine_credential="No such key").code == 2
+        awx.writes.clear()
+        assert (load(awx, "--check").succeeded().changed, awx.writes) == (2, [])
+
+
 def test_the_loader_names_all_bad_settings_and_shows_no_password():
     with stand_in.serving() as awx:
         url = "https://me:hunter2@example.com/fleet.git"
