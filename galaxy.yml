@@ -14,8 +14,9 @@ build_ignore:
   - .*
   - ansible.cfg
   - collections
+  - context
   - dist
-  - gpufleet-reports
+  - gpufleet-*
   - lab
   - Makefile
   - molecule
