@@ -16,6 +16,7 @@
         tasks_from: plan.yml
 
 # Three turns, because a host that waits for a slot holds a fork, which one that has a slot may need.
+# They do without end_host, with which Ansible's time grows with the cube of the fleet.
 - name: Finish the hosts that an earlier run has left closed
   hosts: "{{ nvidia_hosts | default('gpu_nodes') }}"
   gather_facts: false
@@ -24,14 +25,15 @@
   vars:
     _nvidia_slides: true
   tasks:
-    - name: Spare the hosts whose turn it is not
-      ansible.builtin.meta: end_host
-      when: _nvidia_fleet.turns[inventory_hostname] | default('') != 'resumed'
+    - name: Skip the turn if it is no host's
+      ansible.builtin.meta: end_play
+      when: "'resumed' not in _nvidia_fleet.turns.values()"
 
     - name: Apply
       ansible.builtin.include_role:
         name: gpufleet.stack._common
         tasks_from: turn.yml
+      when: _nvidia_fleet.turns[inventory_hostname] | default('') == 'resumed'
 
 - name: Change the hosts that have steps
   hosts: "{{ nvidia_hosts | default('gpu_nodes') }}"
@@ -41,14 +43,15 @@
   vars:
     _nvidia_slides: true
   tasks:
-    - name: Spare the hosts whose turn it is not
-      ansible.builtin.meta: end_host
-      when: _nvidia_fleet.turns[inventory_hostname] | default('') != 'ready'
+    - name: Skip the turn if it is no host's
+      ansible.builtin.meta: end_play
+      when: "'ready' not in _nvidia_fleet.turns.values()"
 
     - name: Apply
       ansible.builtin.include_role:
         name: gpufleet.stack._common
         tasks_from: turn.yml
+      when: _nvidia_fleet.turns[inventory_hostname] | default('') == 'ready'
 
 - name: Close the busy hosts, and change them once their jobs have ended
   hosts: "{{ nvidia_hosts | default('gpu_nodes') }}"
@@ -58,14 +61,15 @@
   vars:
     _nvidia_slides: true
   tasks:
-    - name: Spare the hosts whose turn it is not
-      ansible.builtin.meta: end_host
-      when: _nvidia_fleet.turns[inventory_hostname] | default('') != 'busy'
+    - name: Skip the turn if it is no host's
+      ansible.builtin.meta: end_play
+      when: "'busy' not in _nvidia_fleet.turns.values()"
 
     - name: Apply
       ansible.builtin.include_role:
         name: gpufleet.stack._common
         tasks_from: turn.yml
+      when: _nvidia_fleet.turns[inventory_hostname] | default('') == 'busy'
 
 - name: Prove the hosts and report
   hosts: "{{ nvidia_hosts | default('gpu_nodes') }}"

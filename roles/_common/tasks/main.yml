@@ -2,9 +2,9 @@
 - name: Survey and plan
   ansible.builtin.import_tasks: plan.yml
 
+# With the `when` of apply.yml here, the turns would come in the order of the hosts.
 - name: Apply
-  ansible.builtin.include_tasks: turn.yml
-  when: _nvidia_fleet.turns[inventory_hostname] | default('') == _nvidia_turn
+  ansible.builtin.include_tasks: apply.yml
   loop: [resumed, ready, busy]
   loop_control:
     loop_var: _nvidia_turn

@@ -1,0 +1,4 @@
+---
+- name: Take the host's turn
+  ansible.builtin.include_tasks: turn.yml
+  when: _nvidia_fleet.turns[inventory_hostname] | default('') == _nvidia_turn

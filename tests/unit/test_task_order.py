@@ -1,0 +1,66 @@
+"""Which tasks a host runs, and when: through ansible-playbook, in check mode, on replayed surveys."""
+
+import json
+import re
+
+import pytest
+import yaml
+
+from lab import layout
+from tests.builders import converged, holder
+from tests.harness import play
+
+DRIVER, TOOLKIT = "gpufleet.stack.nvidia_driver", "gpufleet.stack.nvidia_toolkit"
+OWN_TASK = {"name": "The user's task", "ansible.builtin.debug": {"msg": "reached by {{ inventory_hostname }}"}}
+
+
+def host(*holders):
+    facts = converged(nvidia_cluster_enabled=False)
+    facts["driver"]["holders"] = list(holders)
+    return facts
+
+
+@pytest.fixture
+def run(tmp_path):
+    def replay(playbook, *options, **surveys):
+        hosts = {}
+        for name, recorded in surveys.items():
+            (tmp_path / f"{name}.json").write_text(json.dumps(recorded))
+            hosts[name] = {"replay_survey": str(tmp_path / f"{name}.json")}
+        if isinstance(playbook, dict):
+            (tmp_path / "play.yml").write_text(yaml.dump([{"hosts": "gpu_nodes", "gather_facts": False, **playbook}]))
+            playbook = tmp_path / "play.yml"
+        return play(
+            playbook,
+            "--check",
+            *options,
+            hosts=hosts,
+            inventory=None,
+            env={"ANSIBLE_CONNECTION_PLUGINS": str(layout.CHECKOUT / "lab/bench/connection_plugins")},
+            ansible_connection="replay",
+            ansible_pipelining=True,
+            ansible_python_interpreter="/usr/bin/python3",
+            nvidia_cluster_enabled=False,
+            nvidia_rollout_state_dir=str(tmp_path),
+            nvidia_rollout_busy_nodes="wait",
+            nvidia_driver_module_options={"NVreg_EnableMSI": 0},
+        )
+
+    return replay
+
+
+@pytest.mark.parametrize("playbook", ["site", {"roles": [DRIVER]}], ids=["site", "role"])
+def test_a_busy_host_takes_its_turn_last_wherever_it_is_listed(run, playbook):
+    done = run(playbook, "--forks=1", a=host(holder()), b=host()).succeeded()
+
+    assert re.findall(r"included: \S+/steps.yml for (\w+)", done.output) == ["b", "a"]
+
+
+@pytest.mark.parametrize("option", ["--tags=mine", "--skip-tags=always"])
+def test_a_role_skips_none_of_the_users_tasks(run, option):
+    roles = [{"role": DRIVER, "when": "inventory_hostname != 'a'"}, TOOLKIT]
+    playbook = {"roles": roles, "tasks": [OWN_TASK], "tags": ["mine"]}
+
+    done = run(playbook, option, a=host(), b=host(), c=host()).succeeded()
+
+    assert sorted(re.findall(r"reached by (\w+)", done.output)) == ["a", "b", "c"]
