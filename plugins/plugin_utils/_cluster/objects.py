@@ -127,11 +127,8 @@ def _without_secrets(item: Object | None) -> Object | None:
     for container in (shown or {}).get("spec", {}).get("template", {}).get("spec", {}).get("containers", []):
         for entry in (entry for entry in container.get("env", []) if "value" in entry):
             entry["value"] = "(not shown)" if SECRET_NAME.search(entry["name"]) else without_passwords(entry["value"])
-        container |= (
-            {"args": [SECRET_FLAG.sub(r"\1(not shown)", word) for word in container["args"]]}
-            if "args" in container
-            else {}
-        )
+        if "args" in container:
+            container["args"] = [SECRET_FLAG.sub(r"\1(not shown)", word) for word in container["args"]]
     return shown
 
 

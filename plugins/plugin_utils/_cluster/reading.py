@@ -52,7 +52,7 @@ def pods(api: Api, *, only_ours: bool = False, on_node: str = "") -> dict[str, l
 
 def devices(api: Api, on_node: str = "") -> dict[str, list[Device]]:
     by_node: dict[str, list[Device]] = {}
-    fields = f"spec.driver={_names.GPU_DRIVER}" + f",spec.nodeName={on_node}" * bool(on_node)
+    fields = f"spec.driver={_names.GPU_DRIVER}" + (f",spec.nodeName={on_node}" if on_node else "")
     for item in api.items(api.resource_api, "ResourceSlice", field_selector=fields):
         for device in item["spec"].get("devices") or []:
             attributes = device.get("basic", device).get("attributes", {})  # v1beta1 nests them

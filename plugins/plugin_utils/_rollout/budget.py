@@ -103,8 +103,10 @@ def leave(ledger: Ledger, node: str, now: float, *, is_open: bool, outcome: str 
     if outcome:
         forget_failures(ledger, lambda failed, _: failed == node)
         progress = ledger.targets.setdefault(slot.target, Progress())
-        progress.proven += outcome == "proven"
-        progress.failed += [node] * (outcome == "failed")
+        if outcome == "proven":
+            progress.proven += 1
+        else:
+            progress.failed.append(node)
         progress.updated = now
     slot.run = ""
     if is_open:

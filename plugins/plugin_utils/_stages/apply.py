@@ -73,7 +73,8 @@ def _note_failed_step(task: Task, state: HostState, cause: str) -> None:
         state.entered.remove(role)  # it would not unload, and is as it was
     elif not state.slot:
         # Outside the guard only a half-installed set is taken back. A driver is given up only for one that worked.
-        state.entered = [role] * (module in INSTALLERS or (module == "driver_module" and bool(state.driver_version)))
+        takes_back = module in INSTALLERS or (module == "driver_module" and state.driver_version)
+        state.entered = [role] if takes_back else []
     cause = (_explain_build(task, state, role) if module in INSTALLERS else "") or cause
     fix = "Choose a driver version that supports this kernel, or the other way round." if state.build_log else RETRY
     state.halt = Obstacle("step_failed", cause, fix, "failed")

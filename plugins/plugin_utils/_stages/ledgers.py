@@ -22,7 +22,7 @@ FIXES = {
 
 
 class Group(NamedTuple):
-    """The hosts that share a ledger, and that as the plan found it."""
+    """The hosts that share a ledger, and the ledger as the plan found it."""
 
     states: list[HostState]
     ledger: Ledger

@@ -82,9 +82,10 @@ def apply(task: Task) -> Result:
                 state.halt = failure("objects_failed", error)
                 state.save()
     deletions = [objects.deletion(item) for items in intent.surplus.values() for item in items]
-    for change in [*changes, *deletions] if task.diff else ():
-        sides = change.as_diff()
-        task.say(diff(str(change), sides["before"], sides["after"], context=3))
+    if task.diff:
+        for change in [*changes, *deletions]:
+            sides = change.as_diff()
+            task.say(diff(str(change), sides["before"], sides["after"], context=3))
     return {"changed": changed or (bool(changes or (deletions and not scope.acts)) and scope.playbook == "site")}
 
 
@@ -138,8 +139,10 @@ def _layout(members: list[HostState], cluster: Cluster, user_counters: str = "")
 def _block_removals_that_users_need(members: list[HostState], cluster: Cluster) -> None:
     had_ours = any(node.has(DRA) for node in cluster.nodes.values())
     obstacle = layouts.users_in_the_way(members[0].settings, _layout(members, cluster), cluster)
-    for state in members if obstacle and had_ours and DRA in _roles(members) else ():
-        if state.settings.is_on(DRA) and obstacle:
+    if not (obstacle and had_ours and DRA in _roles(members)):
+        return
+    for state in members:
+        if state.settings.is_on(DRA):
             state.halt = obstacle
             state.plan.obstacles.append(obstacle)
 

@@ -38,7 +38,8 @@ class Nodes:
             self.live[state.node], patched = nodes.update(self._api, self.live[state.node], partial(change, state))
             self.changed |= patched and is_a_change
         except ClusterError as error:
-            state.halt = state.halt if state.node not in self.live and state.halt else failure("cluster_failed", error)
+            if state.node in self.live or not state.halt:
+                state.halt = failure("cluster_failed", error)
             self.live.pop(state.node, None)
 
 

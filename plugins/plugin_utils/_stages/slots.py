@@ -77,7 +77,12 @@ def release(task: Task) -> Result:
     assert state.slot
     unproven = state.closed or bool(_checks.summarize_failures(state.checks))
     failed = state.halt.status != "deferred" if state.halt else unproven
-    outcome = "" if state.slot.phase != CHANGING else "failed" if failed else "" if state.halt else "proven"
+    if state.slot.phase != CHANGING:
+        outcome = ""
+    elif failed:
+        outcome = "failed"
+    else:
+        outcome = "" if state.halt else "proven"
     # After a failure of the user's resume tasks it is still closed, as far as their scheduler goes.
     is_open = not state.closed and not (state.halt and state.halt.reason == "hook_failed" and state.resumes)
 
@@ -149,7 +154,10 @@ def _wait_for_slot(task: Task, state: HostState) -> bool:
 def _attempt(task: Task, state: HostState, run: str, ledger: Ledger) -> tuple[budget.Hold | None, Ledger]:
     _abandon(set(task.all_hosts) - set(task.live_hosts), ledger)
     only_finishes = not state.plan.needs_slot or state.settings["nvidia_rollout_abort"] or state.turns_back
-    phase = CHANGING if only_finishes else WAITING if turn(state) == "busy" and not state.slot else DRAINING
+    if only_finishes:
+        phase = CHANGING
+    else:
+        phase = WAITING if turn(state) == "busy" and not state.slot else DRAINING
     wanted = Slot(state.name, run, state.plan.target, phase, closes(state) or state.found_closed)
     if state.found_slot and state.found_closed:
         ledger.slots.setdefault(state.member, replace(state.found_slot, run=""))

@@ -83,8 +83,10 @@ def download(task: Task, state: HostState) -> None:
         step.role: step.details["to"] for step in state.plan.steps_for(state.scope) if step.action == "packages"
     }
     requests = {role: {**state.requests[role], "version": version} for role, version in versions.items()}
-    for refusal in _resolve(task, state, requests, download=True)["refusals"].values() if requests else ():
-        raise Obstacle(**refusal, fix="Check the repository and the space in /var/cache, and run again.")
+    if not requests:
+        return
+    if refusals := list(_resolve(task, state, requests, download=True)["refusals"].values()):
+        raise Obstacle(**refusals[0], fix="Check the repository and the space in /var/cache, and run again.")
 
 
 def _resolve(task: Task, state: HostState, requests: Mapping[str, object], *, download: bool) -> Result:

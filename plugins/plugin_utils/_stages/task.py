@@ -55,7 +55,7 @@ def stopped_by(error: ClusterError) -> RunStopped:
     if isinstance(error, ForeignObject):
         return RunStopped("foreign_object", message)
     if 400 <= error.status < 500:
-        advice = f" {PERMISSIONS}" * (error.status == 403)
+        advice = f" {PERMISSIONS}" if error.status == 403 else ""
         return RunStopped("cluster_refused", message + advice)
     return RunStopped("cluster_unreachable", message)
 
