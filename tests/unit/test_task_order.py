@@ -64,3 +64,12 @@ def test_a_role_skips_none_of_the_users_tasks(run, option):
     done = run(playbook, option, a=host(), b=host(), c=host()).succeeded()
 
     assert sorted(re.findall(r"reached by (\w+)", done.output)) == ["a", "b", "c"]
+
+
+def test_bad_settings_stop_a_role_whose_errors_are_ignored(run):
+    role = {"role": DRIVER, "ignore_errors": True, "vars": {"nvidia_rollout_max_failures": "many"}}
+
+    done = run({"roles": [role]}, a=host())
+
+    assert (done.code, done.changed) == (2, 0), done.output
+    assert "Bad settings" in done.output

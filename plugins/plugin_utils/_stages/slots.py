@@ -154,10 +154,8 @@ def _wait_for_slot(task: Task, state: HostState) -> bool:
 def _attempt(task: Task, state: HostState, run: str, ledger: Ledger) -> tuple[budget.Hold | None, Ledger]:
     _abandon(set(task.all_hosts) - set(task.live_hosts), ledger)
     only_finishes = not state.plan.needs_slot or state.settings["nvidia_rollout_abort"] or state.turns_back
-    if only_finishes:
-        phase = CHANGING
-    else:
-        phase = WAITING if turn(state) == "busy" and not state.slot else DRAINING
+    first_phase = WAITING if turn(state) == "busy" and not state.slot else DRAINING
+    phase = CHANGING if only_finishes else first_phase
     wanted = Slot(state.name, run, state.plan.target, phase, closes(state) or state.found_closed)
     if state.found_slot and state.found_closed:
         ledger.slots.setdefault(state.member, replace(state.found_slot, run=""))

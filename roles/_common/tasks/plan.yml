@@ -8,6 +8,7 @@
   gpufleet.stack._stage:
     name: plan
   run_once: true
+  ignore_errors: false
   register: _nvidia_fleet
 
 - name: Apply the cluster objects

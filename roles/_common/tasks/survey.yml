@@ -7,6 +7,7 @@
   gpufleet.stack._stage:
     name: preflight
   run_once: true
+  ignore_errors: false  # with the caller's, a run that was stopped would go on to change hosts
 
 - name: Survey the host
   gpufleet.stack._stage:
@@ -18,6 +19,7 @@
     name: place
     inventory_hosts: "{{ query('inventory_hostnames', nvidia_hosts) }}"
   run_once: true
+  ignore_errors: false
   register: _nvidia_placed
 
 # A `when` alone costs a worker process for each host that it spares. end_role runs on to a marker that is tagged

@@ -1,0 +1,53 @@
+"""Hosts that wait for a slot share one list of the Nodes, and none gets a slot by it."""
+
+from unittest.mock import Mock
+
+import pytest
+
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._cluster.model import Node
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning.model import Plan, Scope
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._rollout import liveness
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._rollout.budget import CHANGING, Ledger, Progress, Slot
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._stages import fleets, slots
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._stages import state as store
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._stages.state import HostState
+from tests.builders import settings
+
+NODES = ["a", "b", "changing", "lost"]
+
+
+@pytest.fixture
+def down_nodes(monkeypatch, tmp_path):
+    monkeypatch.setattr(store.constants, "DEFAULT_LOCAL_TMP", str(tmp_path))
+    monkeypatch.setattr(fleets, "SHARED_LOOK_SECONDS", 3600)
+    monkeypatch.setattr(fleets, "_down_nodes", Mock(return_value=[]))
+    monkeypatch.setattr(slots, "closes", lambda _: True)
+    monkeypatch.setattr(slots, "_require_a_fresh_plan", lambda _: None)
+    store.write(fleets.FLEETS, fleets.Fleets(set(NODES), set(), set()))
+    return fleets._down_nodes
+
+
+def state(name, budget):
+    plan = Plan(target="new", needs_slot=True)
+    return HostState(name, Scope("site"), settings(nvidia_rollout_max_unavailable=budget), node=name, plan=plan)
+
+
+def attempt(name, budget):
+    run = liveness.this_run()
+    ledger = Ledger({"changing": Slot("changing", run, "new", CHANGING)}, {"new": Progress(proven=3)})
+    return slots._attempt(Mock(all_hosts=NODES, live_hosts=NODES), state(name, budget), run, ledger)
+
+
+def test_waiting_hosts_list_the_nodes_once(down_nodes):
+    assert [attempt(name, "1")[0].waits_for for name in "ab"] == [("changing",)] * 2
+    assert down_nodes.call_count == 1
+
+
+def test_a_node_that_has_gone_down_since_the_shared_list_counts_against_the_budget(down_nodes):
+    assert "a" in attempt("a", "2")[1].slots
+    down_nodes.return_value = [Node("lost")]
+
+    hold, ledger = attempt("b", "2")
+
+    assert fleets.down_lately(state("b", "2")) == []
+    assert ("lost" in hold.message, "b" in ledger.slots) == (True, False)
