@@ -7,6 +7,7 @@
   gpufleet.stack._stage:
     name: preflight
   run_once: true
+  ignore_errors: false  # with the caller's, a run that was stopped would go on to change hosts
 
 - name: Survey the host
   gpufleet.stack._stage:
@@ -18,13 +19,17 @@
     name: place
     inventory_hosts: "{{ query('inventory_hostnames', nvidia_hosts) }}"
   run_once: true
+  ignore_errors: false
   register: _nvidia_placed
 
-# Unlike a `when` on the task, this costs no worker process for each host that it spares.
+# A `when` alone costs a worker process for each host that it spares. end_role runs on to a marker that is tagged
+# `always`, and crashes if --skip-tags has removed that. With the same tag it is removed too, and the `when` decides.
 - name: Spare the hosts that lack no package
   ansible.builtin.meta: end_role
   when: inventory_hostname not in _nvidia_placed.hosts_with_requests
+  tags: [always]
 
 - name: Resolve the packages that the host lacks
   gpufleet.stack._stage:
     name: resolve
+  when: inventory_hostname in _nvidia_placed.hosts_with_requests
