@@ -45,7 +45,8 @@ class Controller:
     def play(
         self, playbook: str | Path, *options: str | Path, inventory: Path = layout.INVENTORY, **variables: object
     ) -> Cost:
-        environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"} | {
+        environment = {name: value for name, value in os.environ.items() if not name.startswith(("ANSIBLE_", "PYTHON"))}
+        environment |= {
             "ANSIBLE_COLLECTIONS_PATH": f"{self._collections}:{BIN.parent / 'bundle'}",
             "ANSIBLE_CONNECTION_PLUGINS": str(Path(__file__).with_name("connection_plugins")),
         }

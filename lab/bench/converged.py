@@ -3,6 +3,8 @@
 import re
 import subprocess
 from collections.abc import Iterator
+from functools import partial
+from statistics import median
 
 from lab import client, layout
 from lab.bench.controller import Controller
@@ -14,18 +16,30 @@ ROUNDS = 5
 PROXY_PORT = 18001
 
 
-def against_ping(controller: Controller, nodes: list[str], limit: float) -> Figure:
-    ping, only = controller.playbook("ping", {"ansible.builtin.ping": {}}), f"--limit={','.join(nodes)}"
+def against_ping(controller: Controller, nodes: list[str]) -> Iterator[Figure]:
+    ping = controller.playbook("ping", {"ansible.builtin.ping": {}})
+    cpu_seconds: dict[int, list[float]] = {}
 
-    def site() -> float:
-        cost = controller.play(SITE, only)
+    def site(count: int) -> float:
+        cost = controller.play(SITE, _limit(nodes[:count]))
         if any(host["status"] != "ready" or host["plan"]["steps"] for host in controller.report()["hosts"].values()):
             raise LabError("the nodes are not converged")
+        cpu_seconds.setdefault(count, []).append(cost.cpu_seconds)
         return cost.seconds
 
-    ours, yardstick = medians(ROUNDS, site, lambda: controller.play(ping, only).seconds)
-    basis = f"{ours:.2f} s against {yardstick:.2f} s"
-    return Figure(f"Converged `site`, {len(nodes)} node(s), in pings", ours / yardstick, limit, basis)
+    def yardstick(count: int) -> float:
+        return controller.play(ping, _limit(nodes[:count])).seconds
+
+    for count, limit in ((1, 3.3), (len(nodes), 3)):
+        ours, theirs = medians(ROUNDS, partial(site, count), partial(yardstick, count))
+        basis = f"{ours:.1f} s against {theirs:.1f} s"
+        yield Figure(f"Converged `site`, {count} node(s), against ping", ours / theirs, limit, basis)
+    per_host = (median(cpu_seconds[len(nodes)]) - median(cpu_seconds[1])) / (len(nodes) - 1)
+    yield Figure("Its CPU time on the controller per further host, in ms", per_host * 1000, None)
+
+
+def _limit(nodes: list[str]) -> str:
+    return f"--limit={','.join(nodes)}"
 
 
 def requests(controller: Controller, nodes: list[str]) -> Iterator[Figure]:
@@ -45,7 +59,7 @@ def _requests_of_a_run(controller: Controller, nodes: list[str]) -> list[str]:
     with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output) as proxy:
         try:
             wait_for("the proxy", lambda: "Starting to serve" in log.read_text())
-            controller.play(SITE, f"--limit={','.join(nodes)}", nvidia_cluster_kubeconfig=str(kubeconfig))
+            controller.play(SITE, _limit(nodes), nvidia_cluster_kubeconfig=str(kubeconfig))
         finally:
             proxy.terminate()
     if not (paths := re.findall(r"Filter accepting \w+ (\S+)", log.read_text())):

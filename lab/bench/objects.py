@@ -13,6 +13,7 @@ import yaml
 from lab import client, layout
 from lab.bench.controller import Controller
 from lab.bench.figures import Figure, medians
+from lab.shell import LabError
 
 Object = dict[str, Any]
 
@@ -45,6 +46,8 @@ def figures(controller: Controller) -> Iterator[Figure]:
     contestants = ([], [_ours([])], [_ours([]), _ours(items)], [_core([])], [_core([]), _core(items)])
     nothing, *times, kubectl = medians(ROUNDS, *(partial(in_a_play, *tasks) for tasks in contestants), with_kubectl)
     ours, core, cold = times[1] - times[0], times[3] - times[2], times[1] - nothing
+    if min(ours, core) <= 0:
+        raise LabError("the machine is too busy to measure on")
     measure = f"Applying {len(rendered)} changed objects, against"
     yield Figure(f"{measure} `kubectl`", ours / kubectl, 1.5, f"{ours:.2f} s against {kubectl:.2f} s")
     yield Figure(f"{measure} `kubernetes.core.k8s`", ours / core, 1, f"{ours:.2f} s against {core:.2f} s")

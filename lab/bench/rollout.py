@@ -32,6 +32,8 @@ def figures(controller: Controller, nodes: list[str], version: str) -> Iterator[
         )
     if released.keys() != set(nodes):
         raise LabError(f"only {', '.join(released)} had a slot")
+    if any(sum(taken[node] <= now < released[node] for node in taken) > BUDGET for now in taken.values()):
+        raise LabError("the rollout exceeded its budget")
     durations = [released[node] - taken[node] for node in taken]
     took, ideal = max(released.values()) - min(taken.values()), ideal_schedule(durations, BUDGET)
     basis = (

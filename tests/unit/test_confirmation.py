@@ -8,6 +8,7 @@ import pytest
 from ansible_collections.gpufleet.stack.plugins.module_utils import _checks, _host_checks, _validation
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning.model import Plan, Scope
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._stages import prove_host
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._stages import survey as survey_stage
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._stages.state import HostState
 from tests.builders import settings, survey
 
@@ -54,3 +55,13 @@ def test_the_host_is_asked_again_if_it_owes_more_or_is_closed(checks, owed, clos
 
     assert (task.run_module.call_count, state.checks["health"]["status"]) == (calls, "pass")
     assert calls or list(state.checks) == owed
+
+
+def test_a_check_that_crashes_leaves_the_survey_to_the_plain_module():
+    state, facts = HostState("a", Scope("site"), settings()), survey()
+    task = Mock(run_module=Mock(side_effect=[{"failed": True}, {"ansible_facts": {"gpufleet": facts}}]))
+
+    survey_stage._survey(task, state)
+
+    assert [call.args[0] for call in task.run_module.call_args_list] == ["_survey_and_confirm", "gpu_facts"]
+    assert (state.survey, state.confirmed) == (facts, None)

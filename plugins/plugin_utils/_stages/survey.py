@@ -67,7 +67,9 @@ def _collect_and_confirm(task: Task, state: HostState) -> Survey:
     checks = [name for name in _host_checks.CHECKS if settings[f"{VALIDATION}_{name}_enabled"] != "false"]
     host = prove_host.options(settings)
     host["timeout"] = min(host["timeout"], CONFIRMATION_SECONDS)
-    answer = _call(task, "_survey_and_confirm", {"survey": _options(state), "checks": checks, "host": host})
+    answer = task.run_module("_survey_and_confirm", {"survey": _options(state), "checks": checks, "host": host})
+    if answer.get("failed"):  # a check that crashes must not keep the host from being repaired
+        return collect(task, state)
     state.confirmed = answer["confirmed"]
     survey: Survey = answer["survey"]
     return survey
