@@ -67,7 +67,9 @@ def _collect_and_confirm(task: Task, state: HostState) -> Survey:
     checks = [name for name in _host_checks.CHECKS if settings[f"{VALIDATION}_{name}_enabled"] != "false"]
     host = prove_host.options(settings)
     host["timeout"] = min(host["timeout"], CONFIRMATION_SECONDS)
-    answer = _call(task, "_survey_and_confirm", {"survey": _options(state), "checks": checks, "host": host})
+    answer = task.run_module("_survey_and_confirm", {"survey": _options(state), "checks": checks, "host": host})
+    if answer.get("failed"):  # a check that crashes must not keep the host from being repaired
+        return collect(task, state)
     state.confirmed = answer["confirmed"]
     survey: Survey = answer["survey"]
     return survey
@@ -83,8 +85,10 @@ def download(task: Task, state: HostState) -> None:
         step.role: step.details["to"] for step in state.plan.steps_for(state.scope) if step.action == "packages"
     }
     requests = {role: {**state.requests[role], "version": version} for role, version in versions.items()}
-    for refusal in _resolve(task, state, requests, download=True)["refusals"].values() if requests else ():
-        raise Obstacle(**refusal, fix="Check the repository and the space in /var/cache, and run again.")
+    if not requests:
+        return
+    if refusals := list(_resolve(task, state, requests, download=True)["refusals"].values()):
+        raise Obstacle(**refusals[0], fix="Check the repository and the space in /var/cache, and run again.")
 
 
 def _resolve(task: Task, state: HostState, requests: Mapping[str, object], *, download: bool) -> Result:
