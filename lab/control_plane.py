@@ -1,16 +1,14 @@
 """A real etcd, API server, scheduler and controller manager."""
 
-import asyncio
 import os
 import secrets
 import ssl
 import urllib.request
 from pathlib import Path
 
-import rattler
 import yaml
 
-from lab import layout, processes
+from lab import conda, layout, processes
 from lab.shell import cached, run, say, wait_for, write
 
 # The versions of Kubernetes, and the newest DRA API of each.
@@ -25,14 +23,9 @@ SERVICE_ADDRESS = "10.214.0.1"
 
 
 def binaries() -> Path:
-    async def install(prefix: Path) -> None:
-        specs = [f"kubernetes-server =={VERSION}", f"kubernetes-client =={VERSION}", "etcd"]
-        records = await rattler.solve(["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect())
-        await rattler.install(records, prefix, cache_dir=layout.CACHE / "conda", show_progress=False)
-
     def build(prefix: Path) -> None:
         say(f"installing Kubernetes {VERSION} (once)")
-        asyncio.run(install(prefix))
+        conda.install(prefix, [f"kubernetes-server =={VERSION}", f"kubernetes-client =={VERSION}", "etcd"])
 
     return cached(layout.CACHE / f"kubernetes-{VERSION}", build) / "bin"
 

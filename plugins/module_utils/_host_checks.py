@@ -13,8 +13,6 @@ from . import (
     _boot,
     _cdi,
     _checks,
-    _cuda,
-    _dcgm_diag,
     _driver,
     _fabric,
     _health,
@@ -42,6 +40,8 @@ class Host:
     timeout: int
     exporter_address: str = ":9400"
     diagnostic_level: int = 1
+    # As a survey has just found them.
+    runtimes: list[_runtime_state.Runtime] | None = None
 
     @cached_property
     def reading(self) -> list[_smi.Gpu] | HostError:
@@ -154,6 +154,8 @@ def fabric(host: Host) -> Result:
 
 @check(Traits(needs=("driver", "fabric"), roles=("nvidia_driver", "nvidia_mig"), costly=True, in_pod=True))
 def cuda(host: Host) -> Result:
+    from . import _cuda  # a host compiles what it imports on every call, and most calls recall this check
+
     return _cuda.check(host.gpus, host.driver_root, host.timeout)
 
 
@@ -178,7 +180,7 @@ def toolkit(host: Host) -> Result:
     stale = _cdi.problems([instance.uuid for gpu in host.gpus for instance in gpu.instances])
     if stale:
         return failed(f"the CDI spec does not match the host: {'; '.join(stale)}", fix)
-    runtimes = [runtime for runtime in _runtimes.find() if runtime["in_use"]]
+    runtimes = [runtime for runtime in host.runtimes or _runtimes.find() if runtime["in_use"]]
     for runtime in runtimes:
         faults = _runtime_state.lacks(runtime)
         if faults:
@@ -197,6 +199,8 @@ def toolkit(host: Host) -> Result:
 
 @check(Traits(needs=("driver", "fabric"), on_request=True, costly=True))
 def dcgm_diag(host: Host) -> Result:
+    from . import _dcgm_diag  # as for cuda
+
     if any(gpu.is_busy for gpu in host.gpus):
         return _checks.skipped("a job is running", "Run again when the node is idle.")
     return _dcgm_diag.check(host.diagnostic_level, DIAGNOSTIC_SECONDS[host.diagnostic_level])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import http.client
 import socket
 
 TIMEOUT = 10
@@ -11,6 +10,8 @@ TIMEOUT = 10
 
 def get(address: str | tuple[str, int], path: str) -> str | None:
     """`address` is a Unix socket, or a host and port. None unless the service answers with 200."""
+    import http.client  # with ssl and email, too costly for the many calls that need no page
+
     try:
         with contextlib.closing(http.client.HTTPConnection("localhost")) as connection:
             if isinstance(address, str):

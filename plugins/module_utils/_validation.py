@@ -16,13 +16,14 @@ class Validation(TypedDict):
 
 
 def run(names: Sequence[str], reuse: Collection[str], earlier: _proof.Proof, options: Mapping[str, Any]) -> Validation:
-    """`options` are those of gpu_validate that describe the host."""
+    """`options` are those of gpu_validate that describe the host, and may add the surveyed `runtimes`."""
     host = _host_checks.Host(
         options["driver_root"],
         options["gpu_count"] or earlier["gpu_count"],
         options["timeout"],
         options["exporter_address"],
         options["dcgm_diag_level"],
+        options.get("runtimes"),
     )
     reused = {name: status for name, status in earlier["checks"].items() if name in reuse}
     results = _host_checks.run_checks(host, names, reused)

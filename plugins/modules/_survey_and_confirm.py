@@ -46,7 +46,8 @@ def main() -> None:
     )
     options = module.params["survey"]
     survey = _survey.collect(options["driver_root"], options["include_runtime_config"], options["include_mig"])
-    confirmed = _validation.confirm(module.params["checks"], survey["proof"], module.params["host"])
+    host = {**module.params["host"], "runtimes": survey["runtimes"]}
+    confirmed = _validation.confirm(module.params["checks"], survey["proof"], host)
     module.exit_json(changed=False, survey=survey, confirmed=confirmed)
 
 

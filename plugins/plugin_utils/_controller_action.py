@@ -21,8 +21,9 @@ class ClusterAction(ActionBase):  # type: ignore[misc]
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        _, validated = self.validate_argument_spec(self.options | CONNECTION_OPTIONS)
-        arguments = transform_to_native_types(validated, redact=False)
+        # First, because validation copies them, and that is slow with Ansible's tagged values.
+        self._task.args = transform_to_native_types(self._task.args, redact=False)
+        _, arguments = self.validate_argument_spec(self.options | CONNECTION_OPTIONS)
         try:
             return self.converge(connection.connect(arguments["kubeconfig"], arguments["context"]), arguments)
         except (ClusterError, ValueError) as error:

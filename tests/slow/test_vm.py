@@ -83,6 +83,7 @@ def test_the_survey_finds_the_gpu_and_nouveau_in_the_kernels_sysfs(tmp_path):
     driver = survey["driver"]
     assert (survey["kernel"], survey["gpus"]) == (KERNEL, [{"address": ADDRESS, "device_id": "2330"}])
     assert (driver["other_modules"], driver["loaded_version"]) == (["nouveau"], "")
+    assert [runtime["loaded"]["cdi"] for runtime in survey["runtimes"]] == [False]
     assert (driver["library_version"], driver["modules"][KERNEL]["flavor"]) == (DRIVER, "open")
 
 
@@ -199,3 +200,11 @@ def test_validate_ends_on_the_sick_gpu_and_names_the_xid(deadline, cause):
     assert sick.outcome("vm") == ("failed", "check_failed"), sick.output
     assert sick.host("vm")["checks"]["driver"]["message"] == f"{cause}; GPU at 0000:00:10: Xid 143 since this boot"
     assert sick.checks("vm")["cuda"] == "skip"
+
+
+def test_site_names_the_xid_when_a_service_does_not_start_on_the_sick_gpu():
+    sick = run(nvidia_driver_persistence_enabled=True, **NEW_OPTION)
+
+    assert sick.host("vm")["status"] == "failed", sick.output
+    assert "nvidia-persistenced" in sick.host("vm")["message"]
+    assert "Xid 143" in sick.host("vm")["message"]

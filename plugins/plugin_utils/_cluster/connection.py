@@ -40,6 +40,7 @@ def connect(kubeconfig: str | None, context: str | None, *, first_contact: bool 
         urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
     host = configuration.host.strip().rstrip("/")
     configuration.host = host if "://" in host else f"https://{host}"  # or the token would go out in the clear
+    configuration.proxy = configuration.proxy  # once set, it is not looked up again for every request
     configuration.retries = 0  # Api retries
     return Api(client.ApiClient(configuration), first_contact=first_contact)
 

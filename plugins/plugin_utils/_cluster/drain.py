@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from .._report.wording import some
 from .._settings.settings import Settings
+from .._wording import some
 from . import reading, selectors
 from .api import Api, ClusterError
 from .model import Cluster, Pod

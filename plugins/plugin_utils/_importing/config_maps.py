@@ -3,7 +3,7 @@
 import re
 
 from .._names import DEVICE_PLUGIN, EXPORTER
-from .._report.wording import some
+from .._wording import some
 from .model import Import, Object, Source
 from .parsing import Parser, without_nulls
 from .selection import Selection

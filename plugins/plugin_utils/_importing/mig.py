@@ -5,7 +5,7 @@ from typing import Any
 
 from ...module_utils import _mig_layouts
 from .._names import MIG
-from .._report.wording import some
+from .._wording import some
 from . import config_maps
 from .model import STOCK_MIG_CONFIG, Import, Object, Source, Variable
 from .selection import Selection

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
-from .._report.wording import some
+from .._wording import some
 from .model import GPU_CLUSTER, GPU_LABEL, HELM, NVIDIA_DRIVER, POLICY, BadInput, Import, Object, Source
 from .parsing import without_nulls
 

@@ -5,7 +5,7 @@ from .._cluster import selectors
 from .._cluster.drain import Rules
 from .._cluster.model import Pod
 from .._names import COMPONENT_ROLES
-from .._report.wording import some
+from .._wording import some
 from . import driver_setup, maintenance
 from .model import Disruption, Host, Obstacle, Plan, disruption_of
 

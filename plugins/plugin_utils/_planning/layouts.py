@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping
 from .._cluster.manifests import Layout
 from .._cluster.model import Cluster, Node, Object
 from .._names import CLUSTER_ROLES, DCGM, DCGM_ROLES, DEVICE_PLUGIN, DRA, EXPORTER, RESOURCE_APIS
-from .._report.wording import some
 from .._settings.settings import Settings
+from .._wording import some
 from .model import Obstacle, Scope
 
 # By Node, the roles whose pods it has.

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from .._wording import some
 from .document import Report
-from .wording import some
 
 WORST_FIRST = ("failed", "unreachable", "blocked", "unproven", "deferred", "pending", "ready", "skipped")
 

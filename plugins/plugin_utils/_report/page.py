@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import jinja2
 
+from .._wording import some
 from . import findings, fleet, printable
 from .document import Report
-from .wording import some
 
 DIRECTORY = Path(__file__).parent
 # Above these, tiles lose their names and then shrink, so that the whole fleet stays in view.

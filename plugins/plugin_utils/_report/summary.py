@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from .._wording import some
 from . import findings, fleet, printable
 from .document import Report
 from .findings import Finding, Group
-from .wording import some
 
 # These steps say little to a reader, so they are counted and not listed.
 MINOR_ACTIONS = ("file", "cleanup", "label", "describe", "objects")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
-from .._report.wording import some
+from .._wording import some
 
 # A slot's phases. A waiting node is closed while its jobs finish: it counts against the budget, but holds up no canary.
 WAITING, DRAINING, CHANGING = "waiting", "draining", "changing"

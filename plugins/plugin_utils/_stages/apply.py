@@ -2,10 +2,12 @@
 
 import contextlib
 
+from ...module_utils import _checks
 from ...module_utils._driver import name_holder
 from .._names import DRIVER
 from .._planning import guard
 from .._planning.model import Obstacle, Step
+from . import prove_host
 from .state import HostState
 from .task import RETRY, Result, Task, module_failure
 
@@ -77,6 +79,8 @@ def _note_failed_step(task: Task, state: HostState, cause: str) -> None:
         state.entered = [role] if takes_back else []
     cause = (_explain_build(task, state, role) if module in INSTALLERS else "") or cause
     fix = "Choose a driver version that supports this kernel, or the other way round." if state.build_log else RETRY
+    if (role, module) == (DRIVER, "systemd_service") and (fault := _driver_fault(task, state)):
+        cause, fix = f"{cause}; {fault['message']}", fault["fix"]
     state.halt = Obstacle("step_failed", cause, fix, "failed")
 
 
@@ -98,3 +102,12 @@ def _explain_build(task: Task, state: HostState, role: str) -> str:
             state.build_log = task.run_module("_build_module", {"version": version}).get("build_errors", [])
             return f"DKMS could not build the driver {version}" if state.build_log else ""
     return ""
+
+
+def _driver_fault(task: Task, state: HostState) -> _checks.Result | None:
+    """The driver's services are the first to meet a sick GPU, and systemd does not say so."""
+    with contextlib.suppress(Obstacle, KeyError):
+        arguments = {"checks": ["driver"], **prove_host.options(state.settings)}
+        result: _checks.Result = task.run_module("gpu_validate", arguments)["checks"]["driver"]
+        return result if result["status"] == "fail" else None
+    return None

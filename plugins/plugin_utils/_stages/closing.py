@@ -10,8 +10,8 @@ from .._names import CLUSTER_ROLES, DRA, DRIVER
 from .._planning import changes, guard, maintenance
 from .._planning import host as planning
 from .._planning.model import Disruption, Obstacle, Plan, Scope, disruption_of
-from .._report.wording import some
 from .._rollout.budget import CHANGING, WAITING
+from .._wording import some
 from . import apply, slots, survey
 from . import state as store
 from .place import CLUSTER
@@ -118,7 +118,9 @@ def _wait_for_processes(task: Task, state: HostState, rules: drain.Rules, poll: 
     """Unloading the driver looks for itself. A reboot would not, and one that was seen may need time."""
     host = state.as_host(store.read(CLUSTER))
     left = guard.processes(host, all_kinds=rules.all_kinds)
-    for _ in poll if left or rules.all_kinds else ():
+    if not (left or rules.all_kinds):
+        return []
+    for _ in poll:
         pods = reading.pods(connect(state.settings), on_node=state.node) if state.node else {}
         now = replace(host, survey=survey.collect(task, state), cluster=Cluster(pods=pods))
         if not (left := guard.processes(now, all_kinds=rules.all_kinds)):
@@ -130,19 +132,8 @@ def _wait_for_processes(task: Task, state: HostState, rules: drain.Rules, poll: 
 def _take_over(task: Task, state: HostState, kinds: list[str]) -> None:
     api, timeout = connect(state.settings), state.settings["nvidia_rollout_drain_timeout"]
     operands.turn_off(api, state.node, kinds, timeout, task.say)
-    poll = Poll(timeout, task.say)
-    for _ in poll if state.settings.has_ssh else ():
-        state.survey = survey.collect(task, state)
-        driver = state.survey["driver"]
-        if driver["library_version"] or not driver["loaded_version"]:
-            break
-        poll.waiting_for(f"the operator's driver to leave {state.name}")
-    else:
-        if state.settings.has_ssh:
-            fix = "Find what holds the nvidia module, or reboot the host. Then run again."
-            raise Obstacle(
-                "close_failed", "the operator's pods are gone, and its driver is still loaded", fix, "failed"
-            )
+    if state.settings.has_ssh:
+        _wait_for_the_operators_driver(task, state, Poll(timeout, task.say))
     # Its slices and resources linger for a while, and its toolkit has put the runtime's files back.
     cluster: Cluster = store.read(CLUSTER)
     node = replace(reading.nodes(api, state.node)[state.node], offered={})
@@ -157,6 +148,17 @@ def _take_over(task: Task, state: HostState, kinds: list[str]) -> None:
         )
     kept = [step for step in state.plan.steps if step.action in ("adopt", "objects", "prune")]
     state.plan = replace(state.plan, steps=kept + again.steps, rollbacks={}, driver_version=again.driver_version)
+
+
+def _wait_for_the_operators_driver(task: Task, state: HostState, poll: Poll) -> None:
+    for _ in poll:
+        state.survey = survey.collect(task, state)
+        driver = state.survey["driver"]
+        if driver["library_version"] or not driver["loaded_version"]:
+            return
+        poll.waiting_for(f"the operator's driver to leave {state.name}")
+    fix = "Find what holds the nvidia module, or reboot the host. Then run again."
+    raise Obstacle("close_failed", "the operator's pods are gone, and its driver is still loaded", fix, "failed")
 
 
 def _after_maintenance(task: Task, state: HostState) -> Plan:

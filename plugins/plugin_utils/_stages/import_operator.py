@@ -28,7 +28,7 @@ def run(task: Task) -> Result:
         raise RunStopped("bad_settings", f"{output.one_line(str(error))} Nothing was written.") from None
     except ClusterError as error:
         raise stopped_by(error) from None
-    task.say(output.summary(result, f"{path}{' (not written in check mode)' * (changed and check_mode)}"))
+    task.say(output.summary(result, f"{path} (not written in check mode)" if changed and check_mode else str(path)))
     return {"changed": changed}
 
 

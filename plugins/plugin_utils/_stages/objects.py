@@ -13,9 +13,9 @@ from .._names import ALLOCATORS, CLUSTER_ROLES, COMMON, DRA, EXPORTER, component
 from .._planning import layouts
 from .._planning.changes import diff
 from .._planning.model import Step
-from .._report.wording import some
 from .._settings import counters
 from .._settings.settings import Settings
+from .._wording import some
 from . import gates
 from . import state as store
 from .state import HostState

@@ -10,8 +10,8 @@ from .._planning import admission, labels, pools
 from .._planning import host as planning
 from .._planning.matching import NodeIndex
 from .._planning.model import Obstacle
-from .._report.wording import some
 from .._settings.pools import Pool
+from .._wording import some
 from . import state as store
 from .state import HostState
 from .task import Result, RunStopped, Task, connect, stopped_by

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from .._cluster.api import ClusterError
-from .._report.wording import some
 from .._settings.settings import CLUSTER_WIDE
+from .._wording import some
 from .state import HostState
 from .task import Result, RunStopped, Task, connect, stopped_by
 
