@@ -32,7 +32,6 @@ lint-collection: setup
 	$(BIN)/ansible-galaxy collection install --no-deps . >/dev/null && \
 	cd "$$ANSIBLE_COLLECTIONS_PATH/ansible_collections/gpufleet/stack" && \
 	$(BIN)/antsibull-docs lint-collection-docs --plugin-docs --skip-rstcheck . && \
-	mkdir tests && cp -r "$(CURDIR)/tests/sanity" tests && \
 	$(BIN)/ansible-test sanity --python $$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_python_version())') \
 		$(SANITY_TESTS:%=--test %)
 

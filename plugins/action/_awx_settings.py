@@ -19,7 +19,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        assert task_vars
+        task_vars = task_vars or {}
         state = HostState.load(str(task_vars["inventory_hostname"]))
         values = state.settings.values.items()
         awx = {name.removeprefix(PREFIX): value for name, value in values if name.startswith(PREFIX)}

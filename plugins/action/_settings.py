@@ -26,7 +26,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        assert task_vars
+        task_vars = task_vars or {}
         if MISSING:
             raise AnsibleActionFail(missing_required_lib(", ".join(MISSING), reason="on the controller"))
         values, faults = settings.resolve(list(task_vars), lambda name: self._evaluated(task_vars[name]))

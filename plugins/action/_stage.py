@@ -56,7 +56,7 @@ STAGES: dict[str, Callable[[Task], Result]] = {
 class ActionModule(ActionBase):  # type: ignore[misc]
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> Result:
         super().run(tmp, task_vars)
-        assert task_vars
+        task_vars = task_vars or {}
         self._facts: Result = {}
         task = Task(
             host=str(task_vars["inventory_hostname"]),

@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 from . import _apt
 from ._files import has_our_name
+from ._optional import known
 from ._packages import matches, without_passwords
 from ._process import Completed, run
 from ._resolution import Available, Refusal, Request, Transaction
@@ -82,8 +83,8 @@ class AptSandbox:
         raise Refusal("package_sources_broken", f"apt cannot refresh this host's own sources: {_cause(done)}")
 
     def available(self, patterns: list[str]) -> list[Available]:
-        assert self._request
-        repository, archive_only = self._request["repository"], self._request["archive_only"]
+        request = known(self._request)
+        repository, archive_only = request["repository"], request["archive_only"]
         names = [name for name in self._run("apt-cache", "pkgnames").stdout.split() if matches(name, patterns)]
         found = []
         for line in self._run("apt-cache", "madison", *names).stdout.splitlines():

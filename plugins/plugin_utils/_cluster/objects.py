@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import yaml
 
+from ...module_utils._optional import known
 from ...module_utils._packages import without_passwords
 from .. import _names
 from .api import Api, ClusterError, Object
@@ -92,9 +93,8 @@ def _has_another_owner(live: Object) -> bool:
 
 
 def _make_way(api: Api, change: Difference) -> None:
-    assert change.before
     path, selector = api.path_of(change.definition), change.definition.get("spec", {}).get("selector", {})
-    pod_labels = change.before.get("spec", {}).get("template", {}).get("metadata", {}).get("labels", {})
+    pod_labels = known(change.before).get("spec", {}).get("template", {}).get("metadata", {}).get("labels", {})
     # Pods that the new DaemonSet will adopt keep running: an allocator must not vanish from every node at once.
     adopts = change.definition["kind"] == "DaemonSet" and selector["matchLabels"].items() <= pod_labels.items()
     api.delete(path, propagationPolicy="Orphan" if adopts else "Background")

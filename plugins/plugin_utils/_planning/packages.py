@@ -3,6 +3,7 @@
 import posixpath
 from dataclasses import dataclass, replace
 
+from ...module_utils._optional import known
 from ...module_utils._packages import matches
 from ...module_utils._resolution import Offer, Request, needs_key
 from .._names import COMPONENT_ROLES
@@ -36,8 +37,7 @@ def plan(host: Host, result: Plan, wish: Wish, cost_of_change: Disruption) -> In
     named = dict.fromkeys(asked["packages"] + asked["extras"], "")
     result.mirror[role] = _to_mirror(asked, named)
     offer = None if is_settled(host, wish) else _offer(host, role)
-    record = _record(wish, offer) if offer else earlier
-    assert record
+    record = _record(wish, offer) if offer else known(earlier)
     result.mirror[role] = _to_mirror(asked, named | record.packages | (offer["installs"] if offer else {}))
     if offer and not offer["reversible"]:
         result.notes.append(f"no source has the installed packages of {role} any more, so they cannot be put back")

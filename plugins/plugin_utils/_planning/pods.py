@@ -1,6 +1,7 @@
 """Plans the roles that run as pods on one Node: whether it can take them, and which labels it needs."""
 
 from ...module_utils import _runtime_state
+from ...module_utils._optional import known
 from ...module_utils._runtime_state import Loaded, Runtime
 from ...module_utils._versions import numbers
 from .. import _names
@@ -18,8 +19,7 @@ TURN_DRA_ON = (
 
 
 def plan(host: Host, result: Plan, role: str) -> None:
-    assert host.node
-    node, label = host.node, _names.node_label(role)
+    node, label = known(host.node), _names.node_label(role)
     if host.settings.removes(role):
         if node.has(role) or host.cluster.own_pods(node.name, role):
             if role == DRA:

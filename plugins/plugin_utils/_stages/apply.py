@@ -4,6 +4,7 @@ import contextlib
 
 from ...module_utils import _checks
 from ...module_utils._driver import name_holder
+from ...module_utils._optional import known
 from .._names import DRIVER
 from .._planning import guard
 from .._planning.model import Obstacle, Step
@@ -27,7 +28,6 @@ def roles_with(steps: list[Step]) -> list[str]:
 def steps(task: Task) -> Result:
     """By action, the arguments for the role's tasks: to do or, in a rollback, to undo."""
     state, role = task.state(), task.arguments["role"]
-    assert state.survey
     if state.undoing:
         chosen = _still_needed(task, state.plan.rollbacks[role])
     elif state.halt:
@@ -38,7 +38,7 @@ def steps(task: Task) -> Result:
         state.save()
     actions = {action: [step.arguments for step in chosen if step.action == action] for action in ACTIONS}
     context = {
-        "manager": state.survey["os"]["package_manager"],
+        "manager": known(state.survey)["os"]["package_manager"],
         "lock_timeout": state.settings["nvidia_package_lock_timeout"],
         "refresh": not state.undoing,  # the way back must not depend on a repository that has just failed
     }

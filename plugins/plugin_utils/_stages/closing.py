@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from ...module_utils._optional import known
 from .._cluster import closing, drain, operands, reading
 from .._cluster.api import ClusterError
 from .._cluster.model import Cluster
@@ -70,11 +71,11 @@ def _make_ready(task: Task, state: HostState) -> bool:
     if not slots.closes(state):
         take_our_pods_off(task, state, tuple(step.role for step in steps if step.action == "unlabel"))
     else:
-        assert state.slot
-        if state.slot.phase != WAITING:
+        waits = known(state.slot).phase == WAITING
+        if not waits:
             survey.download(task, state)
         _drain(task, state, drain.Rules.of(state.settings, all_kinds=disruption_of(steps) == Disruption.REBOOT))
-        if state.slot.phase == WAITING:
+        if waits:
             return False
         take_our_pods_off(task, state)
         if any((step.role, step.action) == (DRA, "unlabel") for step in steps):

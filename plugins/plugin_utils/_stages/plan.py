@@ -1,6 +1,7 @@
 """Plans every host, and then the cluster's objects."""
 
 from ...module_utils import _proof
+from ...module_utils._optional import known
 from .. import _names
 from .._cluster import manifests
 from .._cluster.api import ClusterError
@@ -75,16 +76,15 @@ def _allocator_templates(members: list[HostState], cluster: Cluster) -> dict[str
 
 
 def _plan_host(state: HostState, cluster: Cluster) -> None:
-    assert state.survey
-    node = cluster.nodes.get(state.node)
+    survey, node = known(state.survey), cluster.nodes.get(state.node)
     state.plan = planning.plan(state.as_host(cluster))
     state.halt = next(iter(state.plan.obstacles), None)
-    state.stack = state.survey["proof"]["stack"]
-    state.proven = state.survey["proof"]["checks"] | (node_proof(state, node)["checks"] if node else {})
+    state.stack = survey["proof"]["stack"]
+    state.proven = survey["proof"]["checks"] | (node_proof(state, node)["checks"] if node else {})
     state.closed = state.found_closed = bool(node and node.closure)
     state.found_proof = node.annotations.get(_names.PROOF_ANNOTATION) if node else None
     had_pods = bool(node and any(map(node.has, _names.CLUSTER_ROLES)))
-    state.had_driver = bool(state.survey["driver"]["loaded_version"]) or had_pods or state.found_half_changed
+    state.had_driver = bool(survey["driver"]["loaded_version"]) or had_pods or state.found_half_changed
     aborts = state.settings["nvidia_rollout_abort"] and state.found_slot
     if state.halt and state.found_slot and not state.found_half_changed and (aborts or state.halt.reason == "busy"):
         # It was closed and never changed. It goes ahead only to be opened again.

@@ -1,6 +1,7 @@
 """Runs the checks on one host, once what they need is there."""
 
 from ...module_utils import _checks
+from ...module_utils._optional import known
 from .._catalog import COSTLY_CHECKS
 from .._cluster.waiting import Poll
 from .._names import DRIVER
@@ -20,12 +21,11 @@ def run(task: Task) -> Result:
 
 
 def check(task: Task, state: HostState) -> None:
-    assert state.survey
     if not state.halt:
         state.driver_version = state.plan.driver_version
     try:
         if state.plan.checks and state.settings.has_ssh:
-            _validate(task, state, state.survey["is_root"])
+            _validate(task, state, known(state.survey)["is_root"])
         state.reached_checks = True
     except Obstacle as obstacle:
         state.halt = obstacle

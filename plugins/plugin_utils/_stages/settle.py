@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from ...module_utils import _checks
+from ...module_utils._optional import known
 from .._cluster import closing, nodes
 from .._cluster.api import ClusterError
 from .._names import DRIVER
@@ -69,23 +70,19 @@ def _start_rollback(task: Task, state: HostState) -> None:
 
 
 def _note_rollback(state: HostState) -> None:
-    assert state.halt
-    assert state.survey
-    if state.halt.reason != "rollback_failed":
-        state.halt = replace(
-            state.halt, reason="rolled_back", message=f"{state.halt.message}; the earlier state is back"
-        )
+    halt = known(state.halt)
+    if halt.reason != "rollback_failed":
+        state.halt = replace(halt, reason="rolled_back", message=f"{halt.message}; the earlier state is back")
         if DRIVER in state.undoing:
-            state.driver_version = state.survey["driver"]["loaded_version"]
+            state.driver_version = known(state.survey)["driver"]["loaded_version"]
     state.undoing = []
 
 
 def _conclude(task: Task, state: HostState) -> None:
-    assert state.slot
-    halt = state.halt
+    halt, slot = state.halt, known(state.slot)
     if halt and halt.reason == "waiting":
         pass
-    elif state.slot.phase != CHANGING:
+    elif slot.phase != CHANGING:
         # Nothing was changed, so it needs no proof to be as open as it was.
         if state.node:
             api = connect(state.settings)
@@ -93,7 +90,7 @@ def _conclude(task: Task, state: HostState) -> None:
         state.closed = False
     elif halt and halt.reason in TURNED_BACK and not state.settled:
         _prove(task, state)
-    state.resumes = state.slot.closes and not state.closed
+    state.resumes = slot.closes and not state.closed
     why = (state.halt and state.halt.message) or _checks.summarize_failures(state.checks) or "a check could not run"
     if state.closed:
         slots.announce(task, state, "StaysClosed", f"stays closed: {why}", warning=not halt or halt.reason != "waiting")
@@ -104,4 +101,4 @@ def _conclude(task: Task, state: HostState) -> None:
     elif state.halt:
         slots.announce(task, state, "Reopened", f"open again: {why}", warning=state.halt.status == "failed")
     else:
-        slots.announce(task, state, "Reopened", "proven and open" if state.slot.phase == CHANGING else "open again")
+        slots.announce(task, state, "Reopened", "proven and open" if slot.phase == CHANGING else "open again")

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from ...module_utils import _checks
+from ...module_utils._optional import known
 from .. import _names
 from .._cluster import closing, events, nodes
 from .._cluster.api import ClusterError
@@ -62,22 +63,21 @@ def begin_change(state: HostState) -> None:
             ledger.slots[state.member].phase = CHANGING
         return is_ours
 
-    assert state.slot
+    slot = known(state.slot)
     if not ledgers.of(state).update(enter):
         state.slot = None
         raise _taken("another run has taken its slot")
-    state.slot.phase = CHANGING
-    if state.node and state.slot.closes:
+    slot.phase = CHANGING
+    if state.node and slot.closes:
         api = connect(state.settings)
         nodes.update(api, nodes.get(api, state.node), partial(closing.noting, {"untouched": False}))
 
 
 def release(task: Task) -> Result:
     state = task.state()
-    assert state.slot
     unproven = state.closed or bool(_checks.summarize_failures(state.checks))
     failed = state.halt.status != "deferred" if state.halt else unproven
-    if state.slot.phase != CHANGING:
+    if known(state.slot).phase != CHANGING:
         outcome = ""
     elif failed:
         outcome = "failed"
@@ -144,10 +144,9 @@ def _wait_for_slot(task: Task, state: HostState) -> bool:
         if not hold.waits_for or holds_up_our_own:
             break
         poll.waiting_for(f"a slot for {state.name}: {hold.message}")
-    assert hold
-    if hold.waits_for and left > 0 and state.turns < MAX_TURNS:
+    if known(hold).waits_for and left > 0 and state.turns < MAX_TURNS:
         return True
-    state.halt = ledgers.deferral(hold)
+    state.halt = ledgers.deferral(known(hold))
     return False
 
 

@@ -14,6 +14,7 @@ from typing import Any
 from ansible import constants
 
 from ...module_utils._checks import Result
+from ...module_utils._optional import known
 from ...module_utils._resolution import Offer, Request
 from ...module_utils._survey import Survey, boot_id
 from ...module_utils._validation import Validation
@@ -78,11 +79,10 @@ class HostState:
     reported: bool = False
 
     def as_host(self, cluster: Cluster) -> Host:
-        assert self.survey
         node = cluster.nodes.get(self.node)
-        known = self.found_slot.target if self.found_slot else "", boot_id(), time.time()
+        moment = self.found_slot.target if self.found_slot else "", boot_id(), time.time()
         place = node, cluster, self.pool, self.templates
-        return Host(self.name, self.scope, self.settings, self.survey, self.offers, *place, *known)
+        return Host(self.name, self.scope, self.settings, known(self.survey), self.offers, *place, *moment)
 
     @property
     def member(self) -> str:

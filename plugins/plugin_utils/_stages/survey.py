@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from ...module_utils import _host_checks
+from ...module_utils._optional import known
 from ...module_utils._survey import Survey
 from .._cluster.model import Cluster
 from .._names import MIG, TOOLKIT, VALIDATION
@@ -92,8 +93,7 @@ def download(task: Task, state: HostState) -> None:
 
 
 def _resolve(task: Task, state: HostState, requests: Mapping[str, object], *, download: bool) -> Result:
-    assert state.survey
-    arguments = {"manager": state.survey["os"]["package_manager"], "requests": requests, "download": download}
+    arguments = {"manager": known(state.survey)["os"]["package_manager"], "requests": requests, "download": download}
     return _call(task, "_resolve_packages", arguments)
 
 
