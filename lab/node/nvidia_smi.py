@@ -6,6 +6,7 @@ The XML follows the recordings in NVIDIA/k8s-test-infra. The name of a process g
 import os
 import signal
 import sys
+import zlib
 
 from lab.node import kernel, machine, mig, nvidia_smi_mig
 
@@ -16,8 +17,10 @@ GPU_XML = """\
 <persistence_mode>{persistence}</persistence_mode>
 <mig_mode><current_mig>{modes[0]}</current_mig><pending_mig>{modes[1]}</pending_mig></mig_mode>
 <mig_devices>{instances}</mig_devices>
+<serial>{serial}</serial>
 <uuid>{gpu.uuid}</uuid>
 <minor_number>{gpu.minor}</minor_number>
+<vbios_version>92.00.45.00.03</vbios_version>
 <gpu_recovery_action>None</gpu_recovery_action>
 <pci><pci_bus_id>0000{address}</pci_bus_id><pci_gpu_link_info><link_widths>
 <max_link_width>16x</max_link_width><current_link_width>16x</current_link_width>
@@ -109,6 +112,7 @@ def _describe(gpu: machine.Gpu) -> str:
     modes = ("Enabled" if mig.flag(gpu, name).exists() else "Disabled" for name in ("current", "pending"))
     return GPU_XML.format(
         gpu=gpu,
+        serial=f"165{zlib.crc32(gpu.uuid.encode()):010}",
         modes=list(modes) if gpu.model.has_mig else ["N/A", "N/A"],
         instances="".join(INSTANCE_XML.format(index, each.id) for index, each in enumerate(_instances(gpu))),
         fabric=_fabric(gpu),
