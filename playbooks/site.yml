@@ -13,9 +13,14 @@
         name: gpufleet.stack._common
         tasks_from: plan.yml
 
+    - name: Apply the cluster objects
+      ansible.builtin.import_role:
+        name: gpufleet.stack._common
+        tasks_from: objects.yml
+
 # Four waves, because a host that waits for a slot holds a fork, which one that has a slot may need.
 # They do without end_host, with which Ansible's time grows with the cube of the fleet.
-- name: Finish the hosts that an earlier run has left closed
+- name: Wave 1, if an earlier run has left hosts closed
   hosts: "{{ nvidia_hosts | default('gpu_nodes') }}"
   gather_facts: false
   strategy: ansible.builtin.host_pinned
@@ -34,7 +39,7 @@
         tasks_from: wave.yml
       when: _nvidia_fleet.waves[inventory_hostname] | default('') == _nvidia_wave
 
-- name: Change the hosts that have steps
+- name: Wave 2, if hosts have steps to take
   hosts: "{{ nvidia_hosts | default('gpu_nodes') }}"
   gather_facts: false
   strategy: ansible.builtin.host_pinned
@@ -53,7 +58,7 @@
         tasks_from: wave.yml
       when: _nvidia_fleet.waves[inventory_hostname] | default('') == _nvidia_wave
 
-- name: Close the busy hosts, and change them once their jobs have ended
+- name: Wave 3, if hosts are to wait for their jobs
   hosts: "{{ nvidia_hosts | default('gpu_nodes') }}"
   gather_facts: false
   strategy: ansible.builtin.host_pinned
@@ -72,7 +77,7 @@
         tasks_from: wave.yml
       when: _nvidia_fleet.waves[inventory_hostname] | default('') == _nvidia_wave
 
-- name: Change the hosts that have let the others go first
+- name: Wave 4, if hosts have let the others go first
   hosts: "{{ nvidia_hosts | default('gpu_nodes') }}"
   gather_facts: false
   strategy: ansible.builtin.host_pinned

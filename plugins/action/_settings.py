@@ -1,7 +1,9 @@
-"""Reads one host's settings from its variables, and starts its state. It contacts nothing."""
+"""Reads a host's settings from its variables, and starts its state. It contacts nothing."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from difflib import get_close_matches
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -14,7 +16,7 @@ from ..module_utils._checks._proof import digest
 from ..module_utils._system._files import read
 from ..plugin_utils._components.driver import nvidia_role
 from ..plugin_utils._model.conversion import BadValue
-from ..plugin_utils._model.operations import BY_NAME, MAINTAIN, SITE, VALIDATE
+from ..plugin_utils._model.operations import BY_NAME, MAINTAIN, OF_THE_FLEET, ON_CONTROLLER, SITE, VALIDATE
 from ..plugin_utils._model.plan import Scope
 from ..plugin_utils._model.roles import ROLES, VALIDATION
 from ..plugin_utils._model.settings import on_controller
@@ -23,6 +25,7 @@ from ..plugin_utils._stages.state import HostState
 
 # ansible-galaxy installs no Python packages. Nothing imported above needs them, so the message can be ours.
 MISSING = [name for name in ("kubernetes", "openshift", "tomlkit") if not find_spec(name)]
+WAY_TO_THE_CLUSTER = ("nvidia_cluster_enabled", "nvidia_cluster_kubeconfig", "nvidia_cluster_context")
 
 
 class ActionModule(ActionBase):  # type: ignore[misc]
@@ -33,8 +36,12 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         task_vars = task_vars or {}
         if MISSING:
             raise AnsibleActionFail(missing_required_lib(", ".join(MISSING), reason="on the controller"))
-        values, faults = reading.resolve(list(task_vars), lambda name: self._evaluated(task_vars[name]))
         scope = self._scope(task_vars)
+        if scope.operation in OF_THE_FLEET:
+            return self._read_fleet(scope, task_vars)
+        values, faults = reading.resolve(list(task_vars), lambda name: self._evaluated(lambda: task_vars[name]))
+        if values.nvidia_node_hold and scope.operation not in ON_CONTROLLER:
+            values = reading.for_hold(values)
         if scope.operation.removes_everything:
             values, faults = reading.for_uninstall(values, faults)
         if scope.operation == MAINTAIN:
@@ -50,9 +57,30 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         HostState(name, scope, values, faults, notes=nvidia_role.notes(task_vars)).save()
         return {"changed": False}
 
-    def _evaluated(self, value: object) -> object:
+    def _read_fleet(self, scope: Scope, task_vars: dict[str, Any]) -> dict[str, Any]:
+        """In one task, since one for each host would take longer than all the rest. One host stands for its cluster."""
+        clusters, without_cluster = set(), []
+        for name in map(str, task_vars["ansible_play_batch"]):
+            variables = task_vars["hostvars"][name]
+            given = [key for key in WAY_TO_THE_CLUSTER if key in variables]
+            way, faults = reading.resolve(given, partial(self._of_host, variables))
+            cluster = (way.nvidia_cluster_kubeconfig, way.nvidia_cluster_context)
+            if way.in_cluster and cluster in clusters and not faults:
+                continue
+            values, faults = reading.resolve(list(variables), partial(self._of_host, variables))
+            HostState(name, scope, values, faults).save()
+            if values.in_cluster:
+                clusters.add(cluster)
+            else:
+                without_cluster.append(name)
+        return {"changed": False, "hosts_without_cluster": without_cluster}
+
+    def _of_host(self, variables: Mapping[str, Any], name: str) -> object:
+        return self._evaluated(lambda: variables[name])
+
+    def _evaluated(self, get: Callable[[], object]) -> object:
         try:
-            return transform_to_native_types(self._templar.template(value), redact=False)
+            return transform_to_native_types(self._templar.template(get()), redact=False)
         except AnsibleError as error:
             raise BadValue(f"cannot be evaluated: {error}") from None
 

@@ -8,7 +8,7 @@ from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 from ansible.utils.vars import transform_to_native_types
 
-from ..plugin_utils._model.operations import ON_CONTROLLER
+from ..plugin_utils._model.operations import OF_THE_FLEET, ON_CONTROLLER
 
 # At the top, so that the workers inherit the Kubernetes client instead of importing it each.
 from ..plugin_utils._stages import (
@@ -17,12 +17,14 @@ from ..plugin_utils._stages import (
     import_operator,
     match_nodes,
     objects,
+    orders,
     plan,
     preflight,
     prove_cluster,
     prove_host,
     render,
     report,
+    status,
     status_files,
     survey,
     task_files,
@@ -33,13 +35,17 @@ from ..plugin_utils._stages.state import HostState
 from ..plugin_utils._stages.task import RunStopped, Task, TaskResult
 
 
+def _preflight(task: Task) -> TaskResult:
+    return preflight.run(task) | orders.abort(task)
+
+
 def _prove_cluster(task: Task) -> TaskResult:
     waves.give_up_lost(task)
     return prove_cluster.run(task)
 
 
 STAGES: dict[str, Callable[[Task], TaskResult]] = {
-    "preflight": preflight.run,
+    "preflight": _preflight,
     "survey": survey.run,
     "match_nodes": match_nodes.run,
     "resolve": survey.resolve,
@@ -52,11 +58,14 @@ STAGES: dict[str, Callable[[Task], TaskResult]] = {
     "prove_cluster": _prove_cluster,
     "status_files": status_files.run,
     "report": report.run,
+    "status": status.run,
+    "pause": orders.pause,
+    "resume": orders.resume,
     "render": render.run,
     "import_operator": import_operator.run,
     "awx": awx.run,
 }
-WITHOUT_REPORT = {operation.name for operation in ON_CONTROLLER}
+WITHOUT_REPORT = (*ON_CONTROLLER, *OF_THE_FLEET)
 STARTED_IN_THE_MIDDLE = (
     "The run has skipped its first tasks, as with --start-at-task, and so has no survey and no plan. "
     "Run it from its beginning: it goes on where an earlier run has stopped."
@@ -85,7 +94,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         try:
             result = STAGES[task.arguments["name"]](task)
         except RunStopped as stop:
-            if task.arguments["name"] not in WITHOUT_REPORT:
+            if task.states()[0].scope.operation not in WITHOUT_REPORT:
                 report.write_files(task, finished=True, stopped=stop.blocker)
             return {"failed": True, "msg": str(stop)}
         return {"changed": False, **result, **({"ansible_facts": link.facts} if link.facts else {})}

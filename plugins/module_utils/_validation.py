@@ -37,7 +37,7 @@ def missing_prerequisite(driver_root: str, files: Sequence[str], *, with_driver:
 
 def run(host: Inspection, names: Sequence[str], reuse: Collection[str], earlier: _proof.Proof) -> Validation:
     """Run the named checks. For those in `reuse`, a pass in the `earlier` proof stands."""
-    host = replace(host, proven_gpus=earlier["gpu_count"])
+    host = replace(host, proven_gpus=earlier["gpu_count"], proven_devices=set(earlier["devices"]))
     reused = {name: status for name, status in earlier["checks"].items() if name in reuse}
     results = run_checks(host, names, reused)
     # A host of virtual machines has no driver of ours to ask.
@@ -47,8 +47,14 @@ def run(host: Inspection, names: Sequence[str], reuse: Collection[str], earlier:
 
     proof = earlier.copy()
     proof["checks"] = _results.updated_proof(earlier["checks"], results)
+    proof["lacking"] = _results.lacking(earlier["lacking"], results, proof["checks"])
+    proof["devices"] = sorted(host.proven_devices)
+    proof["passed_before"] = _proof.still_passed_before(earlier, results)
     if "driver" in results and "driver" in proof["checks"]:
         proof["gpu_count"] = len(gpus) + len(_pci.for_guests(host.on_bus))
+        proof["gpus"] = list(map(_proof.identity, gpus))
+    if proof != earlier:
+        proof["time"] = _results.now()
     return {"checks": results, "gpus": gpus, "version": _driver.loaded_version(), "proof": proof}
 
 

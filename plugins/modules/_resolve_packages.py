@@ -25,6 +25,10 @@ options:
     description: Also put the packages into the cache of the host, so that a closed node need not wait for them.
     type: bool
     default: false
+  list_only:
+    description: Resolve nothing, and return the versions that the sources have of each request's packages.
+    type: bool
+    default: false
   rollback_sets:
     description:
       - With O(download), by component, the installed packages to download for a rollback.
@@ -55,17 +59,21 @@ def main() -> None:
             "manager": {"type": "str", "choices": list(SANDBOXES), "required": True},
             "requests": {"type": "dict", "required": True},
             "download": {"type": "bool", "default": False},
+            "list_only": {"type": "bool", "default": False},
             "rollback_sets": {"type": "dict"},
         },
         supports_check_mode=True,
     )
-    resolutions, refusals, rollback_sets = {}, {}, module.params["rollback_sets"]
+    resolutions, offered, refusals, rollback_sets = {}, {}, {}, module.params["rollback_sets"]
     if rollback_sets is not None:
         _rollback_cache.discard_all_but(rollback_sets)
     for component, request in module.params["requests"].items():
         with tempfile.TemporaryDirectory(prefix="gpufleet-") as directory:
             try:
                 sandbox = SANDBOXES[module.params["manager"]](Path(directory))
+                if module.params["list_only"]:
+                    offered[component] = _resolution.versions(sandbox, request)
+                    continue
                 resolutions[component] = resolution = _resolution.resolve(sandbox, request)
                 if module.params["download"] and resolution["install"]:
                     sandbox.fetch(resolution["install"])
@@ -73,7 +81,7 @@ def main() -> None:
                     _rollback_cache.save(rollback_sets[component], sandbox)
             except Refusal as refusal:
                 refusals[component] = {"reason": refusal.reason, "message": without_secrets(str(refusal))}
-    module.exit_json(changed=False, resolutions=resolutions, refusals=refusals)
+    module.exit_json(changed=False, resolutions=resolutions, offered=offered, refusals=refusals)
 
 
 if __name__ == "__main__":

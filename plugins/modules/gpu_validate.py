@@ -38,6 +38,27 @@ options:
     description: Record the results in C(/var/lib/gpufleet/proof.json). That does not count as a change.
     type: bool
     default: false
+  renew:
+    description: Give the record the present time even if nothing else in it has changed.
+    type: bool
+    default: false
+    version_added: 0.3.0
+  recall_gpus:
+    description: For V(cuda), let a recorded pass on this boot stand for a GPU that a job has now.
+    type: bool
+    default: true
+    version_added: 0.3.0
+  allocated_gpus:
+    description: The UUIDs of GPUs or MIG instances that a job was given. They are left alone even if they look idle.
+    type: list
+    elements: str
+    default: []
+    version_added: 0.3.0
+  allocated_count:
+    description: How many more jobs were given. While fewer are open, it is not known which, and all are left alone.
+    type: int
+    default: 0
+    version_added: 0.3.0
   gpu_count:
     description: V(driver) fails with fewer GPUs than this. V(0) stands for the number last recorded.
     type: int
@@ -81,12 +102,15 @@ RETURN = r"""
 checks:
   description:
     - By check, its C(status) (V(pass), V(warn), V(fail) or V(skip)), C(message), C(fix), C(time) and C(measurements).
+    - C(recalled) is true if a recorded pass stands for it.
     - Also its C(findings), each with C(code), C(gpu), C(severity), C(remedy) and C(message).
   returned: always
   type: dict
   sample: {health: {status: fail, message: "GPU 3: row remapping failed", fix: "..."}}
 gpus:
-  description: The GPUs that the driver sees, with C(uuid), C(address), C(product), C(busy) and MIG C(instances).
+  description: >-
+    The GPUs that the driver sees, with C(uuid), C(address), C(product), C(serial), C(vbios), C(busy) and MIG
+    C(instances).
   returned: always
   type: list
   elements: dict
@@ -123,6 +147,10 @@ def main() -> None:
             },
             "reuse": {"type": "list", "elements": "str", "default": []},
             "record": {"type": "bool", "default": False},
+            "renew": {"type": "bool", "default": False},
+            "recall_gpus": {"type": "bool", "default": True},
+            "allocated_gpus": {"type": "list", "elements": "str", "default": []},
+            "allocated_count": {"type": "int", "default": 0},
             "gpu_count": {"type": "int", "default": 0},
             "driver_root": {"type": "path", "default": "/"},
             "exporter_address": {"type": "str", "default": ":9400"},
@@ -147,8 +175,15 @@ def main() -> None:
         exporter_address=params["exporter_address"],
         dcgm_diag_level=params["dcgm_diag_level"],
         settings=params["settings"],
+        allocated_gpus=params["allocated_gpus"],
+        allocated_count=params["allocated_count"],
     )
-    validation = _validation.run(host, params["checks"], params["reuse"], _proof.current(params["driver_root"]))
+    earlier = _proof.current(params["driver_root"])
+    if not params["recall_gpus"]:
+        earlier["devices"] = []
+    validation = _validation.run(host, params["checks"], params["reuse"], earlier)
+    if params["renew"]:
+        validation["proof"]["time"] = _results.now()
     if params["record"] and not module.check_mode:
         _proof.store(validation["proof"])
     failure = _results.summarize_failures(validation["checks"])

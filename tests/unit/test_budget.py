@@ -41,7 +41,7 @@ class Rollout(RuleBasedStateMachine):
         wanted = None if held == CHANGING else Slot(node, run, "target", phase)
         fleet = Fleet(self.limits, lambda: self.broken, lambda _, slot: slot.run in self.runs)
         answer = Claim(node, node, run, "target", Progress(slot=held)).take(self.ledger, wanted, None, fleet, now=0)
-        return answer if isinstance(answer, budget.Hold) else None
+        return answer if isinstance(answer, budget.NoRoom) else None
 
     def leave(self, node, outcome, *, is_open):
         run = self.ledger.slots[node].run

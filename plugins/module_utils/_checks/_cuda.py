@@ -12,6 +12,7 @@ from .._gpu import _driver, _smi
 from .._gpu._xids import Remedy
 from .._system._process import run
 from . import _cuda_kernel, _results
+from ._inspection import Inspection
 
 REINSTALL = "Install the driver's CUDA libraries, at the version of the loaded module."
 DEFAULT_FIX = "Look for Xids in the kernel log, then reset the GPU. If this persists, have it replaced."
@@ -35,14 +36,15 @@ class _Fault(NamedTuple):
     fix: str
 
 
-def check(gpus: list[_smi.Gpu], driver_root: str, timeout: int) -> _results.CheckResult:
+def check(host: Inspection) -> _results.CheckResult:
+    gpus, driver_root, timeout = host.gpus, host.driver_root, host.timeout
     for gpu in (gpu for gpu in gpus if gpu.in_mig_mode and not gpu.instances):
         message = f"GPU {gpu.number} is in MIG mode and has no instance, so nothing can run on it"
         fix = "Give it a layout with the role nvidia_mig, or turn MIG off."
         return _results.failed("mig_without_instance", message, fix, gpus=[gpu.uuid])
     devices = _devices(gpus)
     # Even a small context takes memory that a running job may be about to use.
-    idle = [name for name, device in devices.items() if not device.is_busy]
+    idle = [name for name, device in devices.items() if device.uuid not in host.devices_in_use]
     command = [sys.executable, "-I", "-S", "-c", inspect.getsource(_cuda_kernel)]
     # CUDA_CACHE_DISABLE keeps the driver from writing the compiled kernel to the home directory.
     environment = {**_driver.library_environment(driver_root), "CUDA_CACHE_DISABLE": "1"}
@@ -58,16 +60,30 @@ def check(gpus: list[_smi.Gpu], driver_root: str, timeout: int) -> _results.Chec
         for name, fault in zip(idle, pool.map(fault_of, idle)):
             if fault:
                 faults.setdefault(fault, []).append(name)
+                host.proven_devices.discard(devices[name].uuid)
+            else:
+                host.proven_devices.add(devices[name].uuid)
     if faults:
         findings = [_finding(fault, names, gpus) for fault, names in faults.items()]
         return {**_results.of_findings(findings), "fix": findings[0].fix}
     if len(idle) < len(devices):
-        busy = ", ".join(name for name in devices if name not in idle)
-        return _results.skipped(f"a job is running on GPU {busy}", "Run again when the node is idle.")
+        unproven = [name for name, device in devices.items() if device.uuid not in host.proven_devices]
+        return _beside_jobs(idle, [name for name in devices if name not in idle], unproven)
     instances = sum(len(gpu.instances) for gpu in gpus)
     split = f", with {instances} MIG instance(s)" if instances else ""
     result = _results.passed(f"the kernel's output is right on {len(gpus)} GPU(s){split}")
     return _results.measured(result, devices=len(devices))
+
+
+def _beside_jobs(idle: list[str], busy: list[str], unproven: list[str]) -> _results.CheckResult:
+    if not idle:
+        return _results.in_use(f"a job has GPU {', '.join(busy)}")
+    right = f"the kernel's output is right on GPU {', '.join(idle)}"
+    if unproven:
+        result = _results.in_use(f"{right}, but a job has GPU {', '.join(unproven)}")
+    else:
+        result = _results.passed(f"{right}; GPU {', '.join(busy)} has a job, and has passed earlier on this boot")
+    return _results.measured(result, devices=len(idle))
 
 
 def _devices(gpus: list[_smi.Gpu]) -> dict[str, _smi.Gpu | _smi.Instance]:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Callable
 
-from .._gpu import _driver, _kernel_log, _pci, _smi
+from .._gpu import _driver, _kernel_log, _pci, _smi, _usage
 from .._runtimes import _runtime_state
 from .._system._process import HostError
 
@@ -28,9 +28,14 @@ class Inspection:
     dcgm_diag_level: int = 1
     # By name, the settings that the checks have declared.
     settings: Mapping[str, Any] = field(default_factory=dict)
+    # The UUIDs of the devices that jobs were given, and how many more they have from a device plugin.
+    allocated_gpus: Collection[str] = ()
+    allocated_count: int = 0
     # As a survey has just found them.
     runtimes: list[_runtime_state.Runtime] | None = None
     proven_gpus: int = 0
+    # The UUIDs of the devices on which `cuda` has passed on this boot and stack. That check brings it up to date.
+    proven_devices: set[str] = field(default_factory=set)
 
     @cached_property
     def on_bus(self) -> list[_pci.PciGpu]:
@@ -51,6 +56,10 @@ class Inspection:
         if isinstance(self.reading, HostError):
             raise self.reading
         return self.reading
+
+    @cached_property
+    def devices_in_use(self) -> set[str]:
+        return _usage.in_use(self.gpus, self.allocated_gpus, self.allocated_count)
 
     def gpus_after(self, is_waiting: Callable[[list[_smi.Gpu]], bool]) -> list[_smi.Gpu]:
         """Read the GPUs again while they are waiting for something, up to the timeout."""

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import hashlib
 import json
-from typing import TypedDict
+from collections.abc import Mapping
+from typing import Any, TypedDict
 
 from .._gpu import _driver, _pci
 from .._system import _files
+from ._results import CheckResult
 
 PATH = f"{_files.STATE_DIRECTORY}/proof.json"
 FORMAT = 1
@@ -20,6 +22,15 @@ class Proof(TypedDict):
     # It outlives the stack.
     gpu_count: int
     checks: dict[str, str]
+    # By check, why it has not passed on this stack. And the GPUs or MIG instances on which `cuda` has, by UUID.
+    lacking: dict[str, str]
+    devices: list[str]
+    time: str
+    # A digest of the stack without the boot, and the checks that have passed on that in earlier boots.
+    software: str
+    passed_before: list[str]
+    # The GPUs as they were when `driver` last passed, so that one that has gone can still be named.
+    gpus: list[dict[str, Any]]
 
 
 def current(driver_root: str) -> Proof:
@@ -30,13 +41,14 @@ def current(driver_root: str) -> Proof:
 
     def proof_of(gpus: list[_pci.PciGpu]) -> Proof:
         identities = [{"address": gpu["address"], "device_id": gpu["device_id"]} for gpu in gpus]
-        return parse(_files.read(PATH), digest(boot_id, *versions, identities, records))
+        software = (*versions, identities, records)
+        return parse(_files.read(PATH), digest(boot_id, *software), digest(*software))
 
     # A proof of all the GPUs also holds for those that are left when some go to virtual machines.
     on_bus = _pci.gpus()
     in_use, for_guests = _pci.in_use(on_bus), _pci.for_guests(on_bus)
     of_all = proof_of([gpu for gpu in on_bus if gpu in in_use or gpu in for_guests])
-    return of_all if of_all["checks"] else proof_of(in_use)
+    return of_all if of_all["checks"] or of_all["passed_before"] else proof_of(in_use)
 
 
 def unmet_count(found: int, on_bus: list[_pci.PciGpu], wanted: int, proven: int) -> int:
@@ -50,13 +62,49 @@ def unmet_count(found: int, on_bus: list[_pci.PciGpu], wanted: int, proven: int)
     return 0 if found >= expected or all_accounted_for else expected
 
 
-def parse(text: str, stack: str) -> Proof:
+def blank(stack: str = "", software: str = "") -> Proof:
+    return {
+        "format": FORMAT,
+        "stack": stack,
+        "gpu_count": 0,
+        "checks": {},
+        "lacking": {},
+        "devices": [],
+        "time": "",
+        "software": software,
+        "passed_before": [],
+        "gpus": [],
+    }
+
+
+def parse(text: str, stack: str, software: str = "") -> Proof:
+    """Return what the stored proof says about this stack."""
     try:
-        stored = json.loads(text)
-        checks, gpu_count = dict(stored["checks"]) if stored["stack"] == stack else {}, int(stored["gpu_count"])
-    except (ValueError, KeyError, TypeError):
-        checks, gpu_count = {}, 0
-    return {"format": FORMAT, "stack": stack, "gpu_count": gpu_count, "checks": checks}
+        return _about(json.loads(text), blank(stack, software))
+    except (ValueError, KeyError, TypeError, AttributeError):
+        return blank(stack, software)
+
+
+def _about(stored: dict[str, Any], proof: Proof) -> Proof:
+    """Release 0.2.0 has stored only the first four keys."""
+    proof["gpu_count"], proof["time"] = int(stored["gpu_count"]), str(stored.get("time", ""))
+    proof["gpus"] = [dict(gpu) for gpu in stored.get("gpus", []) if gpu["uuid"] and gpu["address"]]
+    if stored["stack"] == proof["stack"]:
+        proof["checks"], proof["lacking"] = dict(stored["checks"]), dict(stored.get("lacking", {}))
+        proof["devices"] = list(map(str, stored.get("devices", [])))
+    if stored["stack"] and proof["software"] and stored.get("software") == proof["software"]:
+        proof["passed_before"] = sorted({*stored.get("passed_before", []), *stored["checks"]} - proof["checks"].keys())
+    return proof
+
+
+def identity(gpu: Mapping[str, Any]) -> dict[str, Any]:
+    """Return what a GPU's summary says that does not change with its use."""
+    return {key: gpu.get(key, "") for key in ("uuid", "address", "product", "serial", "vbios")}
+
+
+def still_passed_before(proof: Proof, results: Mapping[str, CheckResult]) -> list[str]:
+    """What a check finds now replaces what it has found in an earlier boot. A skip finds nothing."""
+    return [name for name in proof["passed_before"] if name not in results or results[name]["status"] == "skip"]
 
 
 def voided(text: str) -> str:
@@ -68,7 +116,8 @@ def voided(text: str) -> str:
 
 
 def serialize(proof: Proof) -> str:
-    return json.dumps(proof, sort_keys=True)
+    kept = {key: value for key, value in proof.items() if value or key in ("stack", "gpu_count", "checks")}
+    return json.dumps(kept, sort_keys=True)
 
 
 def store(proof: Proof) -> None:

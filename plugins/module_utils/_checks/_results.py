@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypedDict
 
 from .._gpu._xids import Remedy
 
 GOOD = ("pass", "warn")
+# The code of the finding with which a check says that it has left GPUs to their jobs.
+IN_USE = "gpus_in_use"
+# In place of a finding's code, for a check that has not run.
+SKIPPED = "skipped"
 
 
 class Finding(NamedTuple):
@@ -38,6 +42,8 @@ class CheckResult(TypedDict):
     fix: str
     # When the check ended, in UTC. None if it did not run.
     time: str | None
+    # Whether an earlier pass stands for it.
+    recalled: bool
     measurements: dict[str, float]
     findings: list[ReportedFinding]
 
@@ -66,8 +72,17 @@ def skipped(message: str, fix: str = "") -> CheckResult:
     return _result("skip", message, fix)
 
 
+def in_use(message: str) -> CheckResult:
+    """Return the skip of a check that would take a GPU from a job."""
+    return {**warned(IN_USE, message, "Run again when the node is idle."), "status": "skip"}
+
+
+def is_in_use(result: CheckResult) -> bool:
+    return any(finding["code"] == IN_USE for finding in result["findings"])
+
+
 def recalled(status: str) -> CheckResult:
-    return _result(status, "proven earlier on this boot and stack")
+    return {**_result(status, "proven earlier on this boot and stack"), "recalled": True}
 
 
 def of_findings(findings: Iterable[Finding]) -> CheckResult:
@@ -86,7 +101,11 @@ def measured(result: CheckResult, **measurements: float) -> CheckResult:
 
 def timed(result: CheckResult) -> CheckResult:
     """Return the result of a check that has just ended, with the time."""
-    return {**result, "time": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())}
+    return {**result, "time": now()}
+
+
+def now() -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
 
 
 def updated_proof(earlier: Mapping[str, str], results: Mapping[str, CheckResult]) -> dict[str, str]:
@@ -95,13 +114,32 @@ def updated_proof(earlier: Mapping[str, str], results: Mapping[str, CheckResult]
     return {name: status for name, status in statuses.items() if status in GOOD}
 
 
+def lacking(earlier: Mapping[str, str], results: Mapping[str, CheckResult], proven: Collection[str]) -> dict[str, str]:
+    """Say, by check, why it has not passed. A skip does not hide an earlier failure."""
+    causes = dict(earlier)
+    for name, result in results.items():
+        if result["status"] == "fail":
+            causes[name] = result["findings"][0]["code"]
+        elif result["status"] == "skip":
+            causes.setdefault(name, SKIPPED)
+    return {name: cause for name, cause in causes.items() if name not in proven}
+
+
 def summarize_failures(results: Mapping[str, CheckResult]) -> str:
     failures = ((name, result) for name, result in results.items() if result["status"] == "fail")
     return " ".join(f"{name}: {result['message']}. {result['fix']}" for name, result in failures)
 
 
 def _result(status: str, message: str, fix: str = "") -> CheckResult:
-    return {"status": status, "message": message, "fix": fix, "time": None, "measurements": {}, "findings": []}
+    return {
+        "status": status,
+        "message": message,
+        "fix": fix,
+        "time": None,
+        "recalled": False,
+        "measurements": {},
+        "findings": [],
+    }
 
 
 def _severity(finding: Finding) -> str:

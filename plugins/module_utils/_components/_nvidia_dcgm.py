@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .._checks._inspection import Inspection
-from .._checks._results import CheckResult, skipped
+from .._checks._results import CheckResult, in_use
 from ._declaration import Check, Declaration, Footprint, ImageTags
 
 ENGINE_UNIT = "nvidia-dcgm.service"
@@ -14,8 +14,8 @@ DIAGNOSTIC_SECONDS = {1: 300, 2: 1200, 3: 3600, 4: 14400}
 def check_dcgm_diag(host: Inspection) -> CheckResult:
     from .._checks import _dcgm_diag  # a host compiles what it imports on every call, and few calls run this check
 
-    if any(gpu.is_busy for gpu in host.gpus):
-        return skipped("a job is running", "Run again when the node is idle.")
+    if host.devices_in_use:
+        return in_use("a job is running")
     return _dcgm_diag.check(host.dcgm_diag_level, DIAGNOSTIC_SECONDS[host.dcgm_diag_level])
 
 

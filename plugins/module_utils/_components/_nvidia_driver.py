@@ -63,7 +63,7 @@ def check_fabric(host: Inspection) -> CheckResult:
 def check_cuda(host: Inspection) -> CheckResult:
     from .._checks import _cuda  # a host compiles what it imports on every call, and most calls recall this check
 
-    return _cuda.check(host.gpus, host.driver_root, host.timeout)
+    return _cuda.check(host)
 
 
 def check_next_boot(host: Inspection) -> CheckResult:

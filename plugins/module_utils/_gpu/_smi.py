@@ -63,6 +63,9 @@ class Gpu(NamedTuple):
             "uuid": self.uuid,
             "address": self.address,
             "product": self.text("product_name"),
+            # A GPU that has none, as in a desktop or a virtual machine, says N/A.
+            "serial": self.text("serial").replace("N/A", ""),
+            "vbios": self.text("vbios_version").replace("N/A", ""),
             "memory_mib": int(re.sub(r"\D", "", self.text("fb_memory_usage/total"))[:9] or 0),
             "mig_capable": self.text("mig_mode/current_mig") in ("Enabled", "Disabled"),
             "busy": self.is_busy,

@@ -21,9 +21,7 @@ def resolve(sandbox: Sandbox, request: Request) -> Resolution:
         transaction = sandbox.simulate_removal(request["remove"])
         _refuse_collateral(request, transaction, "removing it")
         return _resolution_of(sandbox, "", {}, [], transaction)
-    repository = request["repository"]
-    key = _fetch_key(sandbox, repository) if repository and needs_key(request) else ""
-    sandbox.refresh(request, key)
+    key = _read_sources(sandbox, request)
     missing: list[str] = []
     for choice in (request, *request["fallbacks"]):
         try:
@@ -36,6 +34,25 @@ def resolve(sandbox: Sandbox, request: Request) -> Resolution:
             resolution["key"], resolution["passed_over"] = key, missing
             return resolution
     raise Refusal("version_unavailable", "; ".join(dict.fromkeys(missing)))
+
+
+def versions(sandbox: Sandbox, request: Request) -> dict[str, list[str]]:
+    """Return, by package of the request's family, the upstream versions that its source has."""
+    _read_sources(sandbox, request)
+    patterns = [*request["family"], *request["packages"]]
+    found: dict[str, set[str]] = {}
+    for name, version, wanted in sandbox.available([pattern for pattern in patterns if pattern[0] != "!"]):
+        if wanted and matches(name, patterns) and _versions.upstream(version):
+            found.setdefault(name, set()).add(_versions.upstream(version))
+    return {name: sorted(offered) for name, offered in found.items()}
+
+
+def _read_sources(sandbox: Sandbox, request: Request) -> str:
+    """Return the signing key that was needed for them."""
+    repository = request["repository"]
+    key = _fetch_key(sandbox, repository) if repository and needs_key(request) else ""
+    sandbox.refresh(request, key)
+    return key
 
 
 def _resolve_branch(sandbox: Sandbox, request: Request) -> Resolution:

@@ -16,9 +16,9 @@ SHARING_LABELS = ("nvidia.com/gpu.sharing-strategy", "cloud.google.com/gke-gpu-s
 class NoGpu(Exception):
     """The pod cannot be given a GPU without taking one from a job, or at all."""
 
-    def __init__(self, message: str, fix: str) -> None:
-        super().__init__(message)
-        self.result = _results.skipped(message, fix)
+    def __init__(self, result: _results.CheckResult) -> None:
+        super().__init__(result["message"])
+        self.result = result
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def of_idle_gpus(view: View, checked: CheckedNode) -> Grant:
     slices = [] if roles.DEVICE_PLUGIN in checked.own_roles else view.devices.get(checked.node.name, [])
     grant = _of_dra(view, checked, slices) if slices else _of_plugin(view, checked)
     if not grant:
-        raise NoGpu("every GPU is in use, or the allocator might pick one that is", "Run again when the node is idle.")
+        raise NoGpu(_results.in_use("every GPU is in use, or the allocator might pick one that is"))
     count = min(grant.count, MAX_CLAIMED_DEVICES) if checked.needs_survey else 1
     return replace(grant, count=count, is_all=grant.is_all and count == grant.count)
 
@@ -77,7 +77,7 @@ def _of_plugin(view: View, checked: CheckedNode) -> Grant | None:
         lack = "the node offers no GPU through DRA or a device plugin"
         if checked.needs_survey:  # on a new node, someone else's allocator may still be starting
             raise NotYet("devices_missing", lack, "Read the log of the node's allocator, or turn one of ours on.")
-        raise NoGpu(lack, "Switch this check off for it.")
+        raise NoGpu(_results.skipped(lack, "Switch this check off for it."))
     taken = sum(
         (Counter(dict(pod.requests)) for pod in view.all_pods.get(node.name, []) if not pod.component), Counter[str]()
     )

@@ -15,7 +15,6 @@ Check = Callable[[CheckedNode, Finished], CheckResult]
 
 READ_LOGS = "Run validate with the toolkit and cuda checks on, and read the allocator's log."
 REPLACE_NODE = "Drain the node, and have it repaired or replaced."
-IDLE = "Run again when the node is idle."
 
 
 def run(name: str, view: View, checked: CheckedNode, test_pods: ProbePods) -> CheckResult:
@@ -50,7 +49,7 @@ def _workload(_checked: CheckedNode, pod: Finished) -> CheckResult:
 def _driver(checked: CheckedNode, pod: Finished) -> CheckResult:
     gpus = _gpus(pod)
     if not pod.grant.is_idle:
-        return _results.skipped(f"the driver works, but the pod could get only {len(gpus)} of the GPUs", IDLE)
+        return _results.in_use(f"the driver works, but the pod could get only {len(gpus)} of the GPUs")
     seen = f"nvidia-smi in a pod sees {len(gpus)} GPU(s)"
     if not pod.grant.is_all:
         return _of_all(pod, _results.passed(seen))
@@ -80,7 +79,7 @@ def _of_all(pod: Finished, result: CheckResult) -> CheckResult:
     if pod.grant.is_all or result["status"] == "fail":
         return result
     if not pod.grant.is_idle:
-        return _results.skipped("some GPUs are in use", IDLE)
+        return _results.in_use("some GPUs are in use")
     if result["status"] == "skip":
         return result
     # Waiting would not help, and the Node must be able to open.

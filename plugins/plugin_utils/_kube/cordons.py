@@ -57,6 +57,7 @@ def cordoning(node: Node, *, untouched: bool, **notes: str) -> nodes.Change:
         # A label that came with the change is not one to put back.
         "labels": sorted({*labels_to_restore(node), *(running if untouched or not node.closure else ())}),
         "untouched": untouched,
+        **({"hold": node.hold} if node.hold and untouched else {}),
     }
     return nodes.Change(annotations={names.CLOSED_ANNOTATION: json.dumps(closure | notes)}, cordoned=True)
 

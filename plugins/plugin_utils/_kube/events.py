@@ -4,12 +4,13 @@ import contextlib
 import time
 
 from .._model.names import COMPONENT_LABEL, MANAGER
+from .._model.wording import moment
 from .api import BY_POLICY, Api, ClusterError
 from .reading import OWN_PODS
 
 
 def post(api: Api, node: str, reason: str, message: str, *, warning: bool = False) -> None:
-    now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+    now = moment(time.time())
     event = {
         "metadata": {"generateName": f"{node[:200]}."},
         # The kubelet, too, gives the name as the UID, and kubectl looks for that.

@@ -28,6 +28,7 @@ def cluster(api: Api) -> Cluster:
     found = Cluster(nodes(api), pods(api), devices(api), apis=api.group_versions & set(names.OPTIONAL_APIS))
     held = claims(api)
     found.claimants, found.group_claims, found.user_claims = held.claimants, held.group_claims, held.user_claims
+    found.allocated = held.allocated
     found.compute_domains = [_title(item) for item in api.items("resource.nvidia.com/v1beta1", "ComputeDomain")]
     budgets = api.items("policy/v1", "PodDisruptionBudget")
     found.spent_budgets = [
@@ -108,6 +109,8 @@ def node(item: Object) -> Node:
         machine_id=status.get("nodeInfo", {}).get("machineID", ""),
         system_uuid=status.get("nodeInfo", {}).get("systemUUID", ""),
         boot_id=status.get("nodeInfo", {}).get("bootID", ""),
+        system=status.get("nodeInfo", {}).get("osImage", ""),
+        kernel=status.get("nodeInfo", {}).get("kernelVersion", ""),
         offered=dict(_gpu_amounts(status.get("allocatable", {}))),
         capacity=dict(_gpu_amounts(status.get("capacity", {}))),
     )

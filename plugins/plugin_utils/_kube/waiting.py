@@ -5,6 +5,8 @@ import os
 import time
 from collections.abc import Callable, Iterator
 
+from .._model.wording import duration
+
 Say = Callable[[str], None]
 
 FIRST_NOTICE, NOTICE_INTERVAL = 10, 30
@@ -13,8 +15,16 @@ FIRST_NOTICE, NOTICE_INTERVAL = 10, 30
 class Poll:
     """Iterate to try again and again. The loop ends at the deadline. If the playbook was killed, the worker exits."""
 
-    def __init__(self, timeout: float, say: Say, longest_pause: float = 5) -> None:
-        self._longest_pause = longest_pause
+    def __init__(
+        self,
+        timeout: float,
+        say: Say,
+        longest_pause: float = 5,
+        *,
+        before_each: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`before_each` may end the wait, by raising what the caller is to get."""
+        self._longest_pause, self._before_each = longest_pause, before_each
         self.timeout, self._say = timeout, say
         self._start = time.monotonic()
         self._deadline = self._start + timeout
@@ -26,6 +36,7 @@ class Poll:
             playbook = multiprocessing.parent_process()
             if playbook and playbook.pid != os.getppid():
                 raise SystemExit(1)
+            self._before_each()
             yield
             if (now := time.monotonic()) >= self._deadline:
                 return
@@ -35,4 +46,8 @@ class Poll:
     def waiting_for(self, what: str) -> None:
         if time.monotonic() >= self._next_notice:
             self._next_notice = time.monotonic() + NOTICE_INTERVAL
-            self._say(f"Waiting ({self._deadline - time.monotonic():.0f} s left): {what}")
+            self._say(notice(what, self._deadline - time.monotonic()))
+
+
+def notice(what: str, seconds_left: float) -> str:
+    return f"Waiting ({duration(max(seconds_left, 0))} left): {what}"

@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+# The statuses of a host, the worst first.
+STATUSES = ("failed", "unreachable", "blocked", "unproven", "deferred", "pending", "ready", "skipped")
+
 
 @dataclass
 class Blocker(Exception):
@@ -15,6 +18,10 @@ class Blocker(Exception):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.reason, self.message, self.fix, self.status)
+
+
+def held(reason: str) -> Blocker:
+    return Blocker("held", f"it is held for repair: {reason}", status="skipped")
 
 
 class Busy(Blocker):

@@ -25,6 +25,8 @@ class Node:
     machine_id: str = ""
     system_uuid: str = ""
     boot_id: str = ""
+    system: str = ""
+    kernel: str = ""
     # By resource name, what a classic device plugin offers.
     offered: dict[str, int] = field(default_factory=dict)
     # The same, with the devices that the plugin holds to be unhealthy.
@@ -60,7 +62,7 @@ class Node:
     @property
     def own_labels(self) -> dict[str, str]:
         """The descriptive labels that we wrote, and that nobody has changed since."""
-        written = self._noted(names.LABELS_ANNOTATION, {"labels": {}})["labels"]
+        written = self.noted(names.LABELS_ANNOTATION, {"labels": {}})["labels"]
         return {key: value for key, value in written.items() if self.labels.get(key) == value}
 
     @property
@@ -69,26 +71,37 @@ class Node:
         if names.CLOSED_ANNOTATION not in self.annotations:
             return None
         # If the note is damaged, the API server still knows whether the cordon is someone else's.
-        return self._noted(names.CLOSED_ANNOTATION, {"cordoned": True, "labels": []})
+        return self.noted(names.CLOSED_ANNOTATION, {"cordoned": True, "labels": []})
+
+    @property
+    def hold(self) -> str:
+        """The user's reason, if we have taken it out for repair."""
+        return str((self.closure or {}).get("hold", ""))
 
     @property
     def has_standing_proof(self) -> bool:
         """Whether its checks have run, and no change has begun since."""
-        return bool(self._noted(names.PROOF_ANNOTATION, {"stack": ""})["stack"])
+        return bool(self.noted(names.PROOF_ANNOTATION, {"stack": ""})["stack"])
+
+    @property
+    def proof_in_brief(self) -> tuple[str, Object]:
+        """The stack of its last proof, and the checks in it."""
+        proof = self.noted(names.PROOF_ANNOTATION, {"stack": "", "checks": {}})
+        return proof["stack"], proof["checks"]
 
     @property
     def has_run_a_workload(self) -> bool:
         """Whether its last proof, on whichever boot and stack, has the workload check."""
-        return "workload" in self._noted(names.PROOF_ANNOTATION, {"checks": {}})["checks"]
+        return "workload" in self.noted(names.PROOF_ANNOTATION, {"checks": {}})["checks"]
 
     @property
     def auto_taint_key(self) -> str:
         """That of the gate taint that we put on, until we have lifted it."""
-        marker = self._noted(names.AUTO_TAINT_ANNOTATION, {"key": ""})
+        marker = self.noted(names.AUTO_TAINT_ANNOTATION, {"key": ""})
         return "" if marker.get("lifted") else str(marker["key"])
 
-    def _noted(self, annotation: str, blank: Object) -> Object:
-        """Return `blank` for an annotation that someone has edited beyond use."""
+    def noted(self, annotation: str, blank: Object) -> Object:
+        """Return what one of our annotations holds, or `blank` if it is missing or edited beyond use."""
         try:
             noted = json.loads(self.annotations.get(annotation, ""))
             return dict(noted) if all(type(noted[key]) is type(blank[key]) for key in blank) else blank
@@ -158,7 +171,6 @@ class Claims:
     claimants: set[str] = field(default_factory=set)
     group_claims: set[tuple[str, str]] = field(default_factory=set)
     user_claims: list[str] = field(default_factory=list)
-    # The (Node, device) pairs that are allocated to a user's claim.
     allocated: set[tuple[str, str]] = field(default_factory=set)
 
 
@@ -182,6 +194,8 @@ class Cluster:
     claimants: set[str] = field(default_factory=set)
     # The namespace and name of each such claim that is reserved for a group of pods, and so names none of them.
     group_claims: set[tuple[str, str]] = field(default_factory=set)
+    # The Node and name of each device that is allocated to a user's claim.
+    allocated: set[tuple[str, str]] = field(default_factory=set)
     # The optional APIs that it serves.
     apis: Collection[str] = names.RESOURCE_APIS[:1]
     operators: list[Operator] = field(default_factory=list)

@@ -14,6 +14,7 @@ MPS_LABEL = "gpufleet.stack/mps"
 LABELS_ANNOTATION = "gpufleet.stack/labels"
 CLOSED_ANNOTATION = "gpufleet.stack/closed"
 PROOF_ANNOTATION = "gpufleet.stack/proof"
+VERDICT_ANNOTATION = "gpufleet.stack/verdict"
 AUTO_TAINT_ANNOTATION = "gpufleet.stack/auto-taint"
 TEMPLATE_ANNOTATION = "gpufleet.stack/template"
 

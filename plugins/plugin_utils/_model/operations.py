@@ -21,14 +21,21 @@ class Operation:
     target_prefix: str = ""
     # Whether a node that is sick already is changed all the same. Its tasks may be the cure, or health may not matter.
     takes_sick_nodes: bool = False
+    # Whether it closes a node that has nvidia_node_hold. The others leave such a node alone.
+    holds_nodes: bool = False
 
 
-PLAN = Operation("plan")
+PLAN = Operation("plan", holds_nodes=True)
 # These touch no host, and only read the settings.
 ON_CONTROLLER = (Operation("render"), Operation("import_operator"), Operation("awx"))
+# These are about the fleet as a whole, and plan no host.
+OF_THE_FLEET = tuple(Operation(name, plans_roles=False) for name in ("status", "pause", "resume"))
 VALIDATE = Operation("validate", plans_roles=False, runs_checks=True)
-SITE = Operation("site", applies=True, runs_checks=True)
-UNINSTALL = replace(SITE, name="uninstall", removes_everything=True, takes_sick_nodes=True)
-MAINTAIN = replace(SITE, name="maintain", target_prefix="maintain-", takes_sick_nodes=True)
+SITE = Operation("site", applies=True, runs_checks=True, holds_nodes=True)
+UNINSTALL = replace(SITE, name="uninstall", removes_everything=True, takes_sick_nodes=True, holds_nodes=False)
+MAINTAIN = replace(SITE, name="maintain", target_prefix="maintain-", takes_sick_nodes=True, holds_nodes=False)
 
-BY_NAME = {operation.name: operation for operation in (PLAN, VALIDATE, SITE, UNINSTALL, MAINTAIN, *ON_CONTROLLER)}
+BY_NAME = {each.name: each for each in (PLAN, VALIDATE, SITE, UNINSTALL, MAINTAIN, *ON_CONTROLLER, *OF_THE_FLEET)}
+
+# The target of a slot that is taken for nvidia_node_hold. It has no canary, and no failure stops it.
+HOLD_TARGET = "hold"

@@ -55,6 +55,8 @@ class Host:
     templates: dict[str, dict[str, str]] = field(default_factory=dict)
     # The target of the change that an earlier run has left half done; None if there is none.
     unfinished_target: str | None = None
+    # Whether it is closed already, for a repair or by an unfinished change.
+    is_out_of_service: bool = False
     # The controller's own boot ID, and its time.
     controller_boot_id: str = ""
     now: float = 0

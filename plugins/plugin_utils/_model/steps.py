@@ -273,6 +273,12 @@ class RunUserTasks(Step):
     action = "maintain"
 
 
+class HoldNode(Step):
+    """Closes the node for a repair, and leaves it so."""
+
+    action = "hold"
+
+
 # Steps in the cluster
 
 

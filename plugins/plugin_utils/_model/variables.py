@@ -32,6 +32,7 @@ class Variables:
     nvidia_node_access: Literal["host", "api"]
     nvidia_node_gpu_count: int
     nvidia_node_timeout: int
+    nvidia_node_hold: str
     nvidia_node_labels: dict[str, Any]
     nvidia_node_taint: str
     nvidia_node_auto_taint: bool
@@ -51,12 +52,15 @@ class Variables:
     nvidia_rollout_resume_tasks: str
     nvidia_rollout_retry: bool
     nvidia_rollout_abort: bool
+    nvidia_rollout_reason: str
     nvidia_rollout_state_dir: str
     nvidia_rollout_adopt_operator: bool
     nvidia_maintain_tasks: str
     nvidia_maintain_interval: int
     nvidia_uninstall_confirm: bool
     nvidia_report_dir: str
+    nvidia_report_fail_on: list[str]
+    nvidia_report_driver_versions: bool
     nvidia_import_path: str
     nvidia_import_output: str
     nvidia_import_overwrite: bool

@@ -13,6 +13,7 @@ from .._model.settings import Settings
 from . import handover
 
 WORKLOAD_LABEL = "nvidia.com/gpu.workload.config"
+DRIVER_LABEL = "nvidia.com/cuda.driver-version.full"
 WORKLOAD_TYPES = ("container", "vm-passthrough", "vm-vgpu")
 # For a node that can be seen only through the cluster, which does not always say.
 UNKNOWN_DRIVER = "unknown"
@@ -28,13 +29,20 @@ def require_gpus(host: Host) -> None:
         raise Unfit("gpus_missing", f"no NVIDIA GPU is on the PCI bus, and {expected} are expected", fix, "failed")
 
 
+def blank_survey() -> Survey:
+    survey: Survey = _empty(Survey)
+    return survey
+
+
 def survey_of_node(node: Node, cluster: Cluster) -> Survey:
     """Make a survey of the little that the cluster knows. It lists no GPU, since no PCI ID is known."""
-    survey: Survey = _empty(Survey)
+    survey = blank_survey()
     versions = (device.driver_version for device in cluster.devices.get(node.name, []))
-    labelled = node.labels.get("nvidia.com/cuda.driver-version.full")
+    labelled = node.labels.get(DRIVER_LABEL)
     survey["driver"]["loaded_version"] = next(filter(None, versions), labelled or UNKNOWN_DRIVER)
+    survey["os"]["id"], survey["kernel"] = node.system, node.kernel
     survey["proof"]["stack"] = node.boot_id
+    survey["proof"]["software"] = survey["driver"]["loaded_version"]
     return survey
 
 

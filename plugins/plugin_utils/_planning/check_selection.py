@@ -6,6 +6,7 @@ from ...module_utils._components._registry import CHECKS, CHECKS_ON_HOST, DECLAR
 from ...module_utils._system._files import has_our_name
 from .._components.registry import COMPONENTS
 from .._model.changes import HEADER
+from .._model.cluster import Node
 from .._model.plan import Host, Plan
 from .._model.roles import CLUSTER_ROLES, COMPONENT_ROLES, DRIVER, HOST_ROLES, VALIDATION
 from .._model.settings import switch_of
@@ -23,6 +24,21 @@ def select(host: Host, result: Plan) -> None:
         else:
             result.checks.append(name)
     result.checks_on_host = [name for name in result.checks if _runs_on_host(host, name)]
+
+
+def keep_harmless(result: Plan, node: Node | None) -> None:
+    """For a deferred host, keep the checks that disturb nothing and that do not depend on its pending steps."""
+    pending = {step.role for step in result.steps} - {DRIVER}
+    for name in list(result.checks):
+        check, is_on_host = CHECKS[name], name in result.checks_on_host
+        if is_on_host:
+            is_there = check.follows not in pending
+        else:
+            is_there = bool(node and not node.closure and check.follows and node.runs(check.follows))
+        if check.costly or not is_there:
+            result.checks.remove(name)
+            result.checks_left_out[name] = "the host is deferred"
+    result.checks_on_host = [name for name in result.checks_on_host if name in result.checks]
 
 
 def _runs_on_host(host: Host, name: str) -> bool:

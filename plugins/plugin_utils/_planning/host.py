@@ -11,7 +11,7 @@ from .._model.plan import Host, Plan
 from .._model.roles import ALLOCATORS, COMPONENT_ROLES
 from .._model.steps import AddPod, DescribeNode, Disruption, FileStep, RemovePod, Step
 from .._packages import desired_sets
-from . import check_selection, footprints, guard, handover, labels, maintenance, rollbacks, targets, task_order
+from . import check_selection, footprints, guard, handover, holding, labels, maintenance, rollbacks, targets, task_order
 
 
 def package_requests(host: Host) -> dict[str, Request]:
@@ -28,6 +28,8 @@ def package_requests(host: Host) -> dict[str, Request]:
 
 
 def plan(found: Host) -> Plan:
+    if found.settings.nvidia_node_hold:
+        return holding.plan(found)
     host = handover.without_operator(found)
     result = plan_roles(host)
     if host is not found:

@@ -1,10 +1,14 @@
 """A rollout's target: a digest of what a node is changed to. Its canary and its failures are counted by that."""
 
+from pathlib import Path
+
 from ...module_utils._checks import _proof
 from .._components.registry import COMPONENTS
-from .._model.plan import Host
-from .._model.roles import ALLOCATORS, COMPONENT_ROLES
+from .._model.plan import Host, Plan, Scope
+from .._model.roles import ALLOCATORS, COMPONENT_ROLES, DRIVER
+from .._model.settings import Settings
 from .._model.specs import DEFAULTS
+from .._model.steps import InstallPackages, disruption_of
 
 # These belong to no role on the host, and yet decide what a change does there.
 ALSO_PART = (
@@ -29,6 +33,19 @@ def digest(host: Host, driver_version: str) -> str:
     chosen = {name: settings.values[name] for name in (*names, *ALSO_PART) if settings.values[name] != DEFAULTS[name]}
     leaving = list(filter(settings.removes, ALLOCATORS))
     return operation.target_prefix + _proof.digest(driver_version, on_host, chosen, _allocator_templates(host), leaving)
+
+
+def title(scope: Scope, settings: Settings, plan: Plan) -> str:
+    """Say in a few words what the node is changed to."""
+    if scope.operation.user_tasks:
+        return f"the tasks in {Path(settings.nvidia_maintain_tasks).name}"
+    if scope.operation.removes_everything:
+        return "uninstall"
+    for step in plan.steps_of(InstallPackages, scope):
+        if step.role == DRIVER and step.to_version != step.from_version:
+            return f"driver {step.to_version}"
+    steps = plan.steps_for(scope)
+    return next((step.summary for step in steps if step.disruption == disruption_of(steps)), "an unfinished change")
 
 
 def digest_in_0_2(host: Host, driver_version: str) -> str:

@@ -2,7 +2,7 @@
 
 from ...module_utils._checks._proof import digest
 from . import fleet
-from .document import OK, Report
+from .document import Report, is_ok
 
 
 def of(report: Report, *, is_slice: bool) -> Report:
@@ -10,13 +10,13 @@ def of(report: Report, *, is_slice: bool) -> Report:
     hosts = report["hosts"]
     # AWX merges by top-level key, so each playbook and each slice needs its own.
     name = f"gpufleet_{report['playbook']}" + (f"_{digest(min(hosts))[:8]}" if is_slice else "")
-    summaries = {host_name: _host(host) for host_name, host in hosts.items()}
+    summaries = {host_name: _host(report, host) for host_name, host in hosts.items()}
     return {name: {"check_mode": report["check_mode"], "hosts": summaries, "unlisted_nodes": report["unlisted_nodes"]}}
 
 
-def _host(host: Report) -> Report:
+def _host(report: Report, host: Report) -> Report:
     return {
-        "ok": host["status"] in OK,
+        "ok": is_ok(report, host),
         **{key: host[key] for key in ("status", "reason", "driver_version")},
         "steps": len(host["plan"]["steps"]),
         "disruption": host["plan"]["disruption"],

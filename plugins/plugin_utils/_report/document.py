@@ -3,7 +3,10 @@
 from typing import Any
 
 FORMAT = 1
-# The statuses of a host with which a run succeeds.
-OK = ("ready", "pending", "skipped")
 
 Report = dict[str, Any]
+
+
+def is_ok(report: Report, host: Report) -> bool:
+    """Whether the run succeeds with this host."""
+    return host["status"] not in report["fail_on"]

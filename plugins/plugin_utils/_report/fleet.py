@@ -2,10 +2,9 @@
 
 from typing import NamedTuple
 
+from .._model.blockers import STATUSES
 from .._model.wording import plural, some
 from .document import Report
-
-WORST_FIRST = ("failed", "unreachable", "blocked", "unproven", "deferred", "pending", "ready", "skipped")
 
 
 class Skew(NamedTuple):
@@ -55,9 +54,14 @@ def check_status(host: Report, name: str) -> str | None:
     return check["status"] if check and check["on"] else None
 
 
+def is_recalled(host: Report, name: str) -> bool:
+    """Whether the check has not run, because an earlier pass stands for it."""
+    return bool(host["checks"].get(name, {}).get("recalled"))
+
+
 def urgency(host: Report) -> tuple[int, bool]:
     """Sorts the hosts that need attention first."""
-    return WORST_FIRST.index(host["status"]), not has_warning(host)
+    return STATUSES.index(host["status"]), not has_warning(host)
 
 
 def has_warning(host: Report) -> bool:

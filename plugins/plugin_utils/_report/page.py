@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import jinja2
 
 from .._model import printable
+from .._model.blockers import STATUSES
 from .._model.wording import some
-from . import fleet, remarks
+from . import fleet, remarks, wording
 from .document import Report
 
 DIRECTORY = Path(__file__).parent
@@ -36,6 +37,7 @@ def render(report: Report) -> str:
         optimized=False,  # each run compiles them to use them once
     )
     environment.globals |= {"check_status": fleet.check_status, "has_warning": fleet.has_warning, "some": some}
+    environment.globals |= {"is_recalled": fleet.is_recalled, "headline": wording.of_rollout}
     hosts = report["hosts"]
     by_host = {name: list(remarks.of_host(host)) for name, host in hosts.items()}
     groups = remarks.alike(by_host)
@@ -51,7 +53,7 @@ def render(report: Report) -> str:
     style, script = ((DIRECTORY / name).read_text(encoding="utf-8") for name in ("page.css", "page.js"))
     page = environment.get_template("page.html.j2").render(
         report=report,
-        counts={status: counts[status] for status in fleet.WORST_FIRST if counts[status]},
+        counts={status: counts[status] for status in STATUSES if counts[status]},
         gpu_count=sum(host["gpu_count"] or 0 for host in hosts.values()),
         checks=fleet.checks_on(hosts),
         failures=Counter(name for host in hosts.values() for name in _failing(host)),
@@ -79,7 +81,7 @@ def _nodes(hosts: Report, by_host: dict[str, list[remarks.Remark]], macros: Any)
         own = (
             macros.facts(host, host["node"] if host["node"] != name else ""),
             macros.findings(by_host[name]),
-            macros.gpus(host.get("gpus", []), host["gpu_count"]),
+            macros.gpus(host["gpus"], host["gpu_count"], host["known_gpus"]),
             macros.plan(host["plan"]),
             macros.checks(host["checks"]),
         )

@@ -42,6 +42,11 @@ def of_host(host: Report) -> Iterator[Remark]:
             level = "fail" if check["status"] == "fail" else "warn"
             codes = frozenset(finding["code"] for finding in check.get("findings", []))  # 0.2.0's reports have none
             yield Remark(level, f"{name} {check['status']}", check["message"], check["fix"], codes=codes)
+    for gpu in (gpu for gpu in host["known_gpus"] if gpu["missing"]):
+        message = f"{gpu['product']} at {gpu['address']}, serial number {gpu['serial'] or 'unknown'}, {gpu['uuid']}"
+        yield Remark("fail", "missing GPU", message, codes=frozenset(["missing_gpu"]))
+    if host["driver_versions"] is not None:
+        yield Remark("info", "could take the driver", ", ".join(host["driver_versions"]) or "none")
     for note in host["notes"]:
         yield Remark("info", "note", note)
 

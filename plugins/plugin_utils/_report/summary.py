@@ -9,14 +9,13 @@ from .._model.wording import plural, some
 from . import fleet, remarks
 from .document import Report
 from .remarks import Group, Remark
+from .wording import SMALL_FLEET, aligned, of_rollout
 
 # These steps say little to a reader, so they are counted and not listed.
 MINOR_ACTIONS = ("file", "cleanup", "label", "describe", "objects")
 
-# A small fleet gets a row per host and every finding in full. A larger one is cut to fit the screen.
-SMALL_FLEET = 20
 SCREEN_LINES, SCREEN_COLUMNS = 50, 160
-MAX_ROWS, MAX_SKEWS, MAX_LINES_OF_FINDING = 12, 3, 12
+MAX_ROWS, MAX_SKEWS, MAX_ROLLOUTS, MAX_LINES_OF_FINDING = 12, 3, 3, 12
 
 
 def render(report: Report, path: Path) -> str:
@@ -25,7 +24,14 @@ def render(report: Report, path: Path) -> str:
     by_host = {name: [*remarks.of_host(host), *_steps(host, show_steps)] for name, host in hosts.items()}
     counts = Counter(host["status"] for host in hosts.values())
     unlisted = fleet.unlisted(report, 5)
-    head = ["", *_table(hosts), *_skew(hosts), *(["", unlisted] if unlisted else [])]
+    head = [
+        "",
+        *_table(hosts),
+        *_legend(hosts),
+        *_skew(hosts),
+        *_rollouts(report),
+        *(["", unlisted] if unlisted else []),
+    ]
     body = [line for group in remarks.identical(by_host) for line in _paragraph(group)]
     foot = ["", f"{', '.join(f'{count} {status}' for status, count in counts.items())}. Report: {path}"]
     room = SCREEN_LINES - _height(head + foot)
@@ -43,25 +49,35 @@ def _table(hosts: Report) -> list[str]:
             host["driver_version"] or "-",
             str(len(host["plan"]["steps"])),
             host["plan"]["disruption"],
-            *(fleet.check_status(host, check) or "-" for check in checks),
+            *(_cell(host, check) for check in checks),
         )
         for name, host in hosts.items()
     }
     header = ("HOST", "STATUS", "GPUS", "VERSION", "STEPS", "DISRUPTION", *checks)
     if len(hosts) <= SMALL_FLEET:
-        return _aligned([header, *((name, *row) for name, row in row_of.items())])
+        return aligned([header, *((name, *row) for name, row in row_of.items())])
     names_by_row: dict[tuple[str, ...], list[str]] = {}
     for name, row in row_of.items():
         names_by_row.setdefault(row, []).append(name)
     shared = sorted(names_by_row.items(), key=lambda item: (fleet.urgency(hosts[item[1][0]]), -len(item[1])))
-    lines = _aligned([header, *((some(names, 2), *row) for row, names in shared[:MAX_ROWS])])
+    lines = aligned([header, *((some(names, 2), *row) for row, names in shared[:MAX_ROWS])])
     left_out = sum(len(names) for _, names in shared[MAX_ROWS:])
     return lines + _more(left_out, "host")
 
 
-def _aligned(rows: list[tuple[str, ...]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+def _cell(host: Report, check: str) -> str:
+    status = fleet.check_status(host, check) or "-"
+    return f"({status})" if fleet.is_recalled(host, check) else status
+
+
+def _legend(hosts: Report) -> list[str]:
+    is_needed = any(fleet.is_recalled(host, name) for host in hosts.values() for name in host["checks"])
+    return ["A result in brackets is from an earlier run, on this boot and stack."] if is_needed else []
+
+
+def _rollouts(report: Report) -> list[str]:
+    unfinished = [of_rollout(each) for each in report["rollouts"] if each["state"] != "finished"]
+    return ["", *unfinished[:MAX_ROLLOUTS], *_more(len(unfinished) - MAX_ROLLOUTS, "rollout")] if unfinished else []
 
 
 def _skew(hosts: Report) -> list[str]:

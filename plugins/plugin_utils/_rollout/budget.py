@@ -1,10 +1,11 @@
 """Who may take a slot: the canary, the window, the budget and the failure count. Pure, so that it can be proven."""
 
-import hashlib
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 from .._model.wording import some
+from .orders import Order
+from .tracking import Rollout, short_name
 
 # A slot's phases. A waiting node is closed while its jobs finish: it counts against the budget, but holds up no canary.
 # Only in "changing" may the host differ from what was last proven.
@@ -24,6 +25,8 @@ class Slot:
     closes: bool = True
     # The checks that the node fails whatever its target, so that no later run blames them on one.
     sick_with: tuple[str, ...] = ()
+    # The user's reason, if the node has been taken out for repair. It then opens only on proof, whatever its phase.
+    hold: str = ""
 
 
 @dataclass
@@ -33,7 +36,7 @@ class Tally:
     proven: int = 0
     failed: list[str] = field(default_factory=list)
     updated: float = 0
-    # The nodes that have been brought to it, each by a short digest, so that thousands fit an annotation.
+    # The nodes that have been brought to it, each by its `short_name`.
     done: list[str] = field(default_factory=list)
 
 
@@ -43,6 +46,17 @@ class Ledger:
     slots: dict[str, Slot] = field(default_factory=dict)
     targets: dict[str, Tally] = field(default_factory=dict)
     heartbeats: dict[str, float] = field(default_factory=dict)
+    # By target.
+    rollouts: dict[str, Rollout] = field(default_factory=dict)
+    # A pause stands until it is lifted. An abort is for the runs that were going when it came.
+    pause: Order | None = None
+    abort: Order | None = None
+
+    @property
+    def runs(self) -> set[str]:
+        """Return the runs that others have to know to be alive or dead."""
+        in_rollouts = (run for rollout in self.rollouts.values() for run in rollout.runs)
+        return {*(slot.run for slot in self.slots.values()), *in_rollouts}
 
 
 @dataclass(frozen=True)
@@ -75,11 +89,18 @@ class Limits:
 
 
 @dataclass(frozen=True)
-class Hold:
+class NoRoom:
     reason: str
     message: str
-    # The nodes in progress that may make room. With none, waiting is of no use.
+    # The nodes in progress that may make room.
     waits_for: tuple[str, ...] = ()
+    # Set if it is a pause that is in the way.
+    pause: Order | None = None
+
+    @property
+    def may_pass(self) -> bool:
+        """Whether waiting is of any use."""
+        return bool(self.waits_for or self.pause)
 
 
 def take(
@@ -90,20 +111,22 @@ def take(
     down: Callable[[], Collection[str]],
     is_active: Callable[[Slot], bool],
     now: float,
-) -> Hold | None:
+) -> NoRoom | None:
     """Enter the slot, or say why not. `down` gives the nodes that are unavailable now."""
-    if hold := held_by_another(ledger, node, wanted.run, is_active):
-        return hold
+    if no_room := held_by_another(ledger, node, wanted.run, is_active):
+        return no_room
     tally = ledger.targets.get(wanted.target, Tally())
     if _is_new_round(tally, node, now):
         _start_round(tally)
-    if hold := lack_of_room(ledger, node, wanted, limits, down, is_active, now):
-        return hold
+    if no_room := lack_of_room(ledger, node, wanted, limits, down, is_active, now):
+        return no_room
     if held := ledger.slots.get(node):
         wanted.closes |= held.closes
-        wanted.sick_with = held.sick_with
+        wanted.sick_with, wanted.hold = held.sick_with, held.hold
         wanted.phase = CHANGING if held.phase == CHANGING else wanted.phase
     ledger.slots[node] = wanted
+    if not tally.proven and wanted.phase != WAITING and wanted.target in ledger.rollouts:
+        ledger.rollouts[wanted.target].canary = node
     return None
 
 
@@ -115,12 +138,14 @@ def lack_of_room(
     down: Callable[[], Collection[str]],
     is_active: Callable[[Slot], bool],
     now: float,
-) -> Hold | None:
+) -> NoRoom | None:
     """Say why the node cannot have the slot now, if it cannot. This changes nothing."""
-    if hold := stopped(ledger, wanted.target, limits):
-        return hold
+    if no_room := stopped(ledger, wanted.target, limits):
+        return no_room
     others = {name: slot for name, slot in ledger.slots.items() if name != node and limits.covers(name)}
     active = tuple(name for name, slot in others.items() if is_active(slot))
+    if ledger.pause:
+        return paused(ledger.pause, active)
     tally = ledger.targets.get(wanted.target, Tally())
     proven = 0 if _is_new_round(tally, node, now) else tally.proven
     # A node that its run has left closed has failed or waits. It stays in the budget, and makes way in the window.
@@ -128,37 +153,45 @@ def lack_of_room(
     in_window = sorted(name for name in moving if others[name].target == wanted.target)
     is_full = wanted.phase != WAITING and len(in_window) >= limits.window(proven)
     if is_full and not proven:
-        return Hold("no_slot", f"the canary {in_window[0]} is not proven", tuple(set(in_window) & set(active)))
+        return NoRoom("no_slot", f"the canary {in_window[0]} is not proven", tuple(set(in_window) & set(active)))
     unavailable = set(filter(limits.covers, down())) | {name for name, slot in others.items() if slot.closes}
     if node in unavailable and node not in ledger.slots:
         return None  # changing it takes nothing away
     if is_full:
-        return Hold("no_slot", f"the window is full with {some(in_window)}", active)
+        return NoRoom("no_slot", f"the window is full with {some(in_window)}", active)
     # The slot of a node that may be open again gives it no right to close.
     held = ledger.slots.get(node)
     has_budget = node in unavailable or bool(held and held.closes and held.phase != OPENING)
     if wanted.closes and not has_budget and len(unavailable) >= limits.budget:
         names = some(sorted(unavailable))
-        return Hold("no_slot", f"the budget of {limits.budget} unavailable node(s) is spent on {names}", active)
+        return NoRoom("no_slot", f"the budget of {limits.budget} unavailable node(s) is spent on {names}", active)
     return None
 
 
-def held_by_another(ledger: Ledger, node: str, run: str, is_active: Callable[[Slot], bool]) -> Hold | None:
+def paused(pause: Order, in_progress: tuple[str, ...] = ()) -> NoRoom:
+    return NoRoom("paused", f"rollouts were paused {pause}", in_progress, pause)
+
+
+def held_by_another(ledger: Ledger, node: str, run: str, is_active: Callable[[Slot], bool]) -> NoRoom | None:
     held = ledger.slots.get(node)
     if held and held.run != run and is_active(held):
-        return Hold("no_slot", "another run is changing it", (node,))
+        return NoRoom("no_slot", "another run is changing it", (node,))
     return None
 
 
 def count_success(ledger: Ledger, node: str, now: float, *, stands_for_others: bool) -> None:
     tally = _tally_without_failures_of(ledger, node, now)
-    tally.done.append(_short(node))
+    tally.done.append(short_name(node))
     if stands_for_others:
         tally.proven += 1
+    if rollout := ledger.rollouts.get(ledger.slots[node].target):
+        rollout.note_success(node, now)
 
 
-def count_failure(ledger: Ledger, node: str, now: float) -> None:
+def count_failure(ledger: Ledger, node: str, now: float, why: str = "") -> None:
     _tally_without_failures_of(ledger, node, now).failed.append(node)
+    if rollout := ledger.rollouts.get(ledger.slots[node].target):
+        rollout.note_failure(node, why, now)
 
 
 def forget_failures(ledger: Ledger, is_meant: Callable[[str, str], bool]) -> None:
@@ -172,15 +205,20 @@ def tidy(ledger: Ledger, now: float) -> None:
     for target, tally in list(ledger.targets.items()):
         if not tally.failed and _has_rested(tally, now):
             del ledger.targets[target]
-    runs = {slot.run for slot in ledger.slots.values()}
+    in_use = {slot.target for slot in ledger.slots.values()}
+    in_use |= {target for target, tally in ledger.targets.items() if tally.failed}
+    for target, rollout in list(ledger.rollouts.items()):
+        if target not in in_use and rollout.is_old_news(now):
+            del ledger.rollouts[target]
+    runs = ledger.runs
     ledger.heartbeats = {run: time for run, time in ledger.heartbeats.items() if run in runs}
 
 
-def stopped(ledger: Ledger, target: str, limits: Limits) -> Hold | None:
+def stopped(ledger: Ledger, target: str, limits: Limits) -> NoRoom | None:
     failed = [node for node in ledger.targets.get(target, Tally()).failed if limits.covers(node)]
     if len(failed) < limits.max_failures:
         return None
-    return Hold("rollout_stopped", f"the rollout has stopped, because {some(sorted(failed))} failed")
+    return NoRoom("rollout_stopped", f"the rollout has stopped, because {some(sorted(failed))} failed")
 
 
 def _tally_without_failures_of(ledger: Ledger, node: str, now: float) -> Tally:
@@ -199,12 +237,8 @@ def _has_rested(tally: Tally, now: float) -> bool:
 
 def _is_new_round(tally: Tally, node: str, now: float) -> bool:
     """A node that comes for the same target again shows that one has begun."""
-    return _has_rested(tally, now) or _short(node) in tally.done
+    return _has_rested(tally, now) or short_name(node) in tally.done
 
 
 def _start_round(tally: Tally) -> None:
     tally.proven, tally.done = 0, []
-
-
-def _short(node: str) -> str:
-    return hashlib.sha256(node.encode()).hexdigest()[:8]

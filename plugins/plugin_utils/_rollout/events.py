@@ -25,6 +25,10 @@ class StillBusy(Deferred):
     """The node has jobs, and is to stay closed until they end."""
 
 
+class Paused(Deferred):
+    """Rollouts were paused after the node had got its slot, and before it was closed."""
+
+
 class Outdated(Deferred):
     """Someone has changed the node since the plan was made."""
 

@@ -1,6 +1,7 @@
 """Tells a live run from a dead one: by its process on the same controller, and by its heartbeat on another."""
 
 import contextlib
+import getpass
 import multiprocessing
 import os
 import socket
@@ -18,10 +19,25 @@ from .stores import Store
 BEAT_SECONDS, DEAD_AFTER_SECONDS = 10, 60
 
 
-def this_run() -> str:
+def playbook_process() -> int:
     playbook = multiprocessing.parent_process()
-    pid = (playbook and playbook.pid) or os.getpid()
+    return (playbook and playbook.pid) or os.getpid()
+
+
+def this_run() -> str:
+    pid = playbook_process()
     return f"{_controller()}/{pid}/{_start_time(pid)}"
+
+
+def runner() -> str:
+    """Say who has started this run, for people to read."""
+    if job := os.environ.get("JOB_ID") if "AWX_PRIVATE_DATA_DIR" in os.environ else "":
+        return f"AWX job {job}"
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        user = str(os.getuid())
+    return f"{user}@{socket.gethostname()}"
 
 
 def is_alive(run: str, ledger: Ledger) -> bool:
@@ -56,7 +72,7 @@ def start_heartbeat(marker: Path, open_store: Callable[[], Store]) -> None:
 
 def _beat(run: str, store: Store) -> None:
     def renew(ledger: Ledger) -> None:
-        if any(slot.run == run for slot in ledger.slots.values()):
+        if run in ledger.runs:
             ledger.heartbeats[run] = round(time.time())
 
     multiprocessing.process._parent_process = None  # type: ignore[attr-defined]  # it is no worker of the playbook

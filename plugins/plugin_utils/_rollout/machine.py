@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from ...module_utils._system._optional import known
-from .._model.blockers import Blocker
+from .._model.blockers import Blocker, held
 from . import events
 from .budget import CHANGING, DRAINING, OPENING, WAITING, Slot
 from .events import Event
@@ -19,6 +19,7 @@ MOST_PROOFS = 3
 # A node that would not survive a reboot still works today, and so may go back to its earlier state.
 ONLY_ABOUT_THE_NEXT_BOOT = frozenset({"next_boot"})
 BEFORE_THE_DRAIN = (Action.COMPARE_WITH_PLAN, Action.EXAMINE, Action.DOWNLOAD)
+CLOSING = (Action.CONFIRM_SLOT, Action.RUN_DRAIN_TASKS, Action.CORDON, Action.DRAIN)
 
 
 def with_earlier_slot(slot: Slot) -> Progress:
@@ -30,6 +31,7 @@ def with_earlier_slot(slot: Slot) -> Progress:
         is_closed=slot.closes,
         has_waited=slot.phase == WAITING,
         is_resumed=is_resumed,
+        is_held=bool(slot.hold),
         sick_with=frozenset(slot.sick_with if is_resumed else ()),
     )
 
@@ -72,7 +74,9 @@ def _unexpected(progress: Progress, event: Event) -> ValueError:
 
 
 def _after_planning(change: Change, progress: Progress, _event: Event) -> Progress:
-    if change.needs_slot and not progress.blocker and not progress.is_resumed:
+    if change.hold and not progress.blocker:
+        return _queue(progress)
+    if (change.needs_slot or progress.is_held) and not progress.blocker and not progress.is_resumed:
         return _enter(progress, Phase.EXAMINING, Action.EXAMINE)
     if progress.slot:
         return _queue(progress)
@@ -97,10 +101,10 @@ def _after_examination(change: Change, progress: Progress, event: Event) -> Prog
 
 
 def _is_better_closed(progress: Progress, event: events.Sick | events.Setback) -> bool:
-    """Whether a closed node whose change cannot begin should stay so: it has a bad GPU, or has waited for its jobs."""
+    """Whether a closed node whose change cannot begin should stay so: it is sick, was held, or has waited for jobs."""
     if not progress.is_closed or progress.slot == OPENING:
         return False
-    return isinstance(event, events.Sick) or progress.has_waited
+    return isinstance(event, events.Sick) or progress.has_waited or progress.is_held
 
 
 # Giving way: the node asks for its slot when all others have had their turn.
@@ -143,7 +147,9 @@ def _without_slot(change: Change, progress: Progress, event: events.Setback) -> 
         # The slot may have been entered, and only the reply lost.
         return _enter(progress, Phase.STAYING_CLOSED if progress.slot else Phase.OPENING, Action.RELEASE_SLOT)
     if progress.holds_slot:
-        return _open(progress)
+        return _turn_back(progress)
+    if progress.is_held:
+        return _enter(progress, Phase.DONE)
     if wanted_room and progress.slot in (DRAINING, OPENING) and not isinstance(event, events.Outdated):
         # It cannot go on now, so it gives back what a killed run has left it. That may make the room.
         return _queue(replace(progress, asks_again=True))
@@ -153,7 +159,9 @@ def _without_slot(change: Change, progress: Progress, event: events.Setback) -> 
 def _with_slot(change: Change, progress: Progress) -> Progress:
     if progress.blocker:
         return _turn_back(progress)
-    if not (change.needs_slot or change.roles or progress.is_resumed):
+    if change.hold:
+        return _hold(change, progress)
+    if not (change.needs_slot or change.roles or progress.is_resumed or progress.is_held):
         # An earlier run has left only the opening undone, or the settings no longer ask for its change.
         return _open(replace(progress, outcome=Outcome.RECOVERED if progress.slot == OPENING else Outcome.NOTHING))
     if progress.slot == WAITING and change.needs_slot:
@@ -165,8 +173,7 @@ def _with_slot(change: Change, progress: Progress) -> Progress:
 
 
 def _wait_for_jobs(progress: Progress) -> Progress:
-    effects = (Action.COMPARE_WITH_PLAN, Action.DOWNLOAD, Action.RUN_DRAIN_TASKS, Action.CORDON, Action.DRAIN)
-    return _enter(progress, Phase.WAITING_FOR_JOBS, *effects)
+    return _enter(progress, Phase.WAITING_FOR_JOBS, Action.COMPARE_WITH_PLAN, Action.DOWNLOAD, *CLOSING)
 
 
 def _while_waiting_for_jobs(_change: Change, progress: Progress, event: Event) -> Progress:
@@ -175,6 +182,27 @@ def _while_waiting_for_jobs(_change: Change, progress: Progress, event: Event) -
         return _after_setback_before_steps(progress, event)
     progress = _without_first_effect(progress)
     return progress if progress.effects else _queue(replace(progress, has_waited=True))
+
+
+# Holding: the node is closed and emptied for a repair, and keeps its slot until a run without the hold proves it.
+
+
+def _hold(change: Change, progress: Progress) -> Progress:
+    # One that is closed already may run anything, such as the vendor's tests.
+    effects = CLOSING if change.closes else (Action.RUN_DRAIN_TASKS, Action.CORDON)
+    return _enter(progress, Phase.HOLDING, *effects, Action.MARK_HELD)
+
+
+def _while_holding(change: Change, progress: Progress, event: Event) -> Progress:
+    progress = _with_closing_noted(progress)
+    # The drain tasks of a held node are only repeated, and may well fail in the middle of its repair.
+    is_harmless = progress.is_held and progress.effect.action is Action.RUN_DRAIN_TASKS
+    if isinstance(event, events.Setback) and not is_harmless:
+        if progress.is_resumed:
+            return _stay_closed(replace(progress, blocker=event.blocker))
+        return _after_setback_before_steps(progress, event)
+    progress = _without_first_effect(progress)
+    return progress if progress.effects else _stay_closed(replace(progress, blocker=held(change.hold), is_held=True))
 
 
 # Preparing: all that comes before the first step.
@@ -188,12 +216,12 @@ def _prepare(change: Change, progress: Progress) -> Progress:
             effects.append(Action.EXAMINE)  # again, since it may have waited for hours
         effects.append(Action.DOWNLOAD)
     if change.closes:
-        effects += [Action.RUN_DRAIN_TASKS, Action.CORDON, Action.DRAIN]
+        effects += CLOSING
     if progress.holds_slot:
         effects.append(Action.CONFIRM_SLOT)
     effects.append(Action.STOP_OUR_PODS)
     # Both are on the host before the ledger says "changing", so a run that finds it so can trust them.
-    if change.voids_proof or (progress.is_resumed and progress.slot_closes):
+    if change.voids_proof or progress.is_held or (progress.is_resumed and progress.slot_closes):
         effects.append(Action.VOID_PROOF)
     if progress.holds_slot:
         effects += [Action.SAVE_ROLLBACK, Action.MARK_CHANGING]
@@ -223,6 +251,8 @@ def _with_closing_noted(progress: Progress) -> Progress:
 
 def _after_setback_before_steps(progress: Progress, event: events.Setback) -> Progress:
     progress = _with_setback(progress, event)
+    if isinstance(event, events.Paused):
+        return _open(replace(progress, asks_again=True))
     if isinstance(event, events.StillBusy):
         return _stay_closed(progress)
     if progress.effect.action in BEFORE_THE_DRAIN and _is_better_closed(progress, event):
@@ -238,6 +268,8 @@ def _turn_back(progress: Progress) -> Progress:
         return _enter(progress, Phase.DONE)
     if progress.slot == CHANGING:
         return _prove(progress, Phase.PROVING)
+    if progress.is_held:
+        return _stay_closed(progress)
     return _open(progress)  # nothing was changed, so it needs no proof to be as open as it was
 
 
@@ -311,6 +343,10 @@ def _while_proving(change: Change, progress: Progress, event: Event) -> Progress
 
 
 def _after_proof_of_change(change: Change, progress: Progress, checked: events.Checked) -> Progress:
+    # A node that only comes back from a repair says nothing about the target, neither for it nor against it.
+    only_returns = progress.is_held and not (change.needs_slot or progress.is_resumed)
+    if only_returns:
+        progress = replace(progress, sick_with=checked.failed | checked.unproven)
     if checked.failed:
         # A fault that the node came with says nothing about the target.
         is_old_fault = checked.failed <= progress.sick_with
@@ -324,7 +360,7 @@ def _after_proof_of_change(change: Change, progress: Progress, checked: events.C
     if progress.slot_closes and not is_proven:
         return _stay_closed(replace(progress, outcome=Outcome.NOTHING if progress.sick_with else Outcome.FAILED))
     # A node that was sick may be the first to be proven only if no other could go before it.
-    is_no_canary = progress.sick_with and not progress.has_given_way
+    is_no_canary = only_returns or (progress.sick_with and not progress.has_given_way)
     progress = replace(progress, outcome=Outcome.RECOVERED if is_no_canary else Outcome.PROVEN)
     return _open(progress, Action.RECORD_MAINTENANCE) if change.runs_user_tasks else _open(progress)
 
@@ -350,10 +386,10 @@ def _after_proof_of_turning_back(change: Change, progress: Progress, checked: ev
 def _is_fit_after_turning_back(change: Change, progress: Progress, checked: events.Checked) -> bool:
     if not checked.has_driver:
         return change.removes_driver or not change.had_driver  # it has no GPU to offer, and is fit for other work
-    if not progress.is_touched or not progress.slot_closes:
+    if not (progress.is_touched or progress.is_held) or not progress.slot_closes:
         # A job may keep checks from running, so only a failure counts.
         return _works_today(checked.failed)
-    if progress.is_resumed:
+    if progress.is_resumed or progress.is_held:
         # Nothing says that it is back in its earlier state, so it has to pass everything.
         return not checked.unproven
     return _works_today(checked.unproven)
@@ -453,6 +489,7 @@ _TRANSITIONS: dict[Phase, Callable[[Change, Progress, Event], Progress]] = {
     Phase.GIVING_WAY: _after_giving_way,
     Phase.QUEUED: _after_asking,
     Phase.WAITING_FOR_JOBS: _while_waiting_for_jobs,
+    Phase.HOLDING: _while_holding,
     Phase.PREPARING: _while_preparing,
     Phase.CHANGING: _while_changing,
     Phase.PROVING: _while_proving,

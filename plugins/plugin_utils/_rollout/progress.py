@@ -13,6 +13,7 @@ class Phase(Enum):
     GIVING_WAY = auto()
     QUEUED = auto()
     WAITING_FOR_JOBS = auto()
+    HOLDING = auto()
     PREPARING = auto()
     CHANGING = auto()
     PROVING = auto()
@@ -36,6 +37,7 @@ class Action(Enum):
     CONFIRM_SLOT = auto()
     MARK_CHANGING = auto()
     COUNT_FAILURE = auto()
+    MARK_HELD = auto()
     MARK_OPENING = auto()
     RELEASE_SLOT = auto()
     # The Node
@@ -93,6 +95,8 @@ class Change:
     # Whether it had GPUs to offer before, and whether it is meant to have none afterwards.
     had_driver: bool = True
     removes_driver: bool = False
+    # The user's reason, if the node is only to be closed and left so.
+    hold: str = ""
 
 
 @dataclass(frozen=True)
@@ -119,6 +123,8 @@ class Progress:
     sick_with: frozenset[str] = frozenset()
     # Whether an earlier run has left it in mid-change.
     is_resumed: bool = False
+    # Whether it has been taken out for repair. Anything may have happened to it since.
+    is_held: bool = False
     # What this run has begun to change: the roles, and anything outside them.
     begun_roles: tuple[str, ...] = ()
     has_begun_other: bool = False

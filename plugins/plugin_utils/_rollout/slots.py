@@ -7,11 +7,14 @@ from functools import partial
 from .._model.blockers import Blocker
 from .._model.cluster import Node
 from . import budget, events
-from .budget import CHANGING, DRAINING, OPENING, WAITING, Hold, Ledger, Limits, Slot
+from .budget import CHANGING, DRAINING, OPENING, WAITING, Ledger, Limits, NoRoom, Slot
+from .orders import Order
 from .progress import Outcome, Progress
 
 # In place of a run, for a half-changed node that has no outcome yet. It keeps its place in the window.
 UNFINISHED = "unfinished"
+RUN_AGAIN = "Run again to go on."
+RESUME = "Run the playbook resume, and then this one again."
 
 
 def as_it_stands(stored: Slot | None, host: str, node: Node | None) -> Slot | None:
@@ -22,6 +25,7 @@ def as_it_stands(stored: Slot | None, host: str, node: Node | None) -> Slot | No
         if not node.closure:
             return None
         stored = Slot(host, "", "", DRAINING if node.closure.get("untouched") else CHANGING)  # the Lease was deleted
+        stored.hold = node.hold
     if not stored.closes:
         return stored
     if stored.phase == CHANGING:
@@ -29,7 +33,7 @@ def as_it_stands(stored: Slot | None, host: str, node: Node | None) -> Slot | No
         was_opened = not node.closure and node.has_standing_proof
     else:
         was_opened = not (node.closure and node.cordoned)
-    return replace(stored, phase=OPENING) if was_opened else stored
+    return replace(stored, phase=OPENING, hold="") if was_opened else stored
 
 
 @dataclass(frozen=True)
@@ -50,20 +54,22 @@ class Claim:
     run: str
     target: str
     progress: Progress
+    # The abort that the ledger may have, and that is not meant for this run.
+    earlier_abort: Order | None = None
 
-    def reason_to_wait(self, ledger: Ledger, wanted: Slot, fleet: Fleet, now: float) -> Hold | None:
+    def reason_to_wait(self, ledger: Ledger, wanted: Slot, fleet: Fleet, now: float) -> NoRoom | None:
         """Say whether other nodes have to finish first. Unlike `take`, this changes nothing and needs no Node."""
         held = ledger.slots.get(self.node)
         is_as_expected = (held.phase if held else "") == self.progress.slot
-        if not is_as_expected or (self._own_slot(ledger) and self.progress.slot != WAITING):
+        if not is_as_expected or self.abort(ledger) or (self._own_slot(ledger) and self.progress.slot != WAITING):
             return None
         is_active = partial(fleet.is_active, ledger)
-        hold = budget.lack_of_room(ledger, self.node, wanted, fleet.limits, fleet.down, is_active, now)
-        return hold if hold and hold.waits_for else None
+        no_room = budget.lack_of_room(ledger, self.node, wanted, fleet.limits, fleet.down, is_active, now)
+        return no_room if no_room and no_room.may_pass else None
 
     def take(
         self, ledger: Ledger, wanted: Slot | None, live: Node | None, fleet: Fleet, now: float
-    ) -> events.Event | Hold:
+    ) -> events.Event | NoRoom:
         """Take the slot that is `wanted` or, with None, take over the one that the node has. `live` is its Node."""
         is_active = partial(fleet.is_active, ledger)
         mine = self._own_slot(ledger)
@@ -71,37 +77,59 @@ class Claim:
             return events.Granted(mine.phase, mine.closes)
         if self.progress.holds_slot and not mine:
             return _taken()
-        if hold := budget.held_by_another(ledger, self.node, self.run, is_active):
-            return hold
+        if wanted and (aborted := self.abort(ledger)):
+            return aborted
+        if no_room := budget.held_by_another(ledger, self.node, self.run, is_active):
+            return no_room
         found = as_it_stands(ledger.slots.get(self.node), self.host, live)
-        if (found.phase if found else "") != self.progress.slot:
+        phase, is_held = (found.phase, bool(found.hold)) if found else ("", False)
+        if (phase, is_held) != (self.progress.slot, self.progress.is_held):
             return outdated("another run has worked on it")
         if found:
             ledger.slots[self.node] = found
         if wanted is None:
             ledger.slots[self.node].run = self.run
-        elif hold := budget.take(ledger, self.node, replace(wanted), fleet.limits, fleet.down, is_active, now):
-            return hold
+        elif no_room := budget.take(ledger, self.node, replace(wanted), fleet.limits, fleet.down, is_active, now):
+            return no_room
         ledger.heartbeats[self.run] = round(now)
         return events.Granted(ledger.slots[self.node].phase, ledger.slots[self.node].closes)
 
-    def confirm(self, ledger: Ledger) -> events.Event:
-        return events.Done() if self._own_slot(ledger) else _taken()
+    def abort(self, ledger: Ledger) -> events.Deferred | None:
+        """Return the setback if this run has been aborted. A node that may be half changed is finished all the same."""
+        if ledger.abort in (None, self.earlier_abort) or self.progress.slot == CHANGING:
+            return None
+        return events.Deferred(Blocker("aborted", f"this run was aborted {ledger.abort}", RUN_AGAIN, "deferred"))
+
+    def may_go_on(self, ledger: Ledger) -> events.Event:
+        """Look again before the node is closed, and before it is changed. Downloads and drains take long."""
+        if not self._own_slot(ledger):
+            return _taken()
+        if aborted := self.abort(ledger):
+            return aborted
+        if ledger.pause and not (self.progress.is_closed or self.progress.is_resumed):
+            return events.Paused(Blocker("paused", budget.paused(ledger.pause).message, RESUME, "deferred"))
+        return events.Done()
+
+    def mark_held(self, ledger: Ledger, reason: str) -> events.Event:
+        if slot := self._own_slot(ledger):
+            slot.phase, slot.hold = CHANGING if slot.phase == CHANGING else DRAINING, reason
+        return self._confirm(ledger)
 
     def mark_changing(self, ledger: Ledger) -> events.Event:
         if slot := self._own_slot(ledger):
-            slot.phase, slot.target = CHANGING, self.target
+            slot.phase, slot.target, slot.hold = CHANGING, self.target, ""
             slot.sick_with = tuple(sorted(self.progress.sick_with))
-        return self.confirm(ledger)
+        return self._confirm(ledger)
 
     def count_failure(self, ledger: Ledger, now: float) -> events.Event:
         if self._own_slot(ledger) and self.progress.outcome is Outcome.FAILED:
-            budget.count_failure(ledger, self.node, now)
-        return self.confirm(ledger)
+            blocker = self.progress.blocker
+            budget.count_failure(ledger, self.node, now, blocker.message if blocker else "it has not passed its checks")
+        return self._confirm(ledger)
 
     def mark_opening(self, ledger: Ledger, now: float) -> events.Event:
         if slot := self._own_slot(ledger):
-            slot.phase = OPENING
+            slot.phase, slot.hold = OPENING, ""
         return self.count_failure(ledger, now)
 
     def release(self, ledger: Ledger, now: float, *, is_open: bool) -> events.Event:
@@ -115,11 +143,14 @@ class Claim:
             budget.count_success(ledger, self.node, now, stands_for_others=outcome is Outcome.PROVEN)
         if is_open:
             del ledger.slots[self.node]
-        elif slot.phase == CHANGING and outcome is Outcome.NOTHING and not self.progress.sick_with:
+        elif slot.phase == CHANGING and outcome is Outcome.NOTHING and not (self.progress.sick_with or slot.hold):
             slot.run = UNFINISHED
         else:
             slot.run = ""
         return events.Done()
+
+    def _confirm(self, ledger: Ledger) -> events.Event:
+        return events.Done() if self._own_slot(ledger) else _taken()
 
     def _own_slot(self, ledger: Ledger) -> Slot | None:
         slot = ledger.slots.get(self.node)

@@ -6,13 +6,15 @@ import random
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from ...module_utils._system import _files
 from .._kube.api import Api, ClusterError
 from .._kube.waiting import Poll
 from .._model import names
 from .budget import Ledger, Slot, Tally, tidy
+from .orders import Order
+from .tracking import Rollout
 
 Outcome = TypeVar("Outcome")
 
@@ -40,6 +42,9 @@ class InCluster:
     def __init__(self, api: Api) -> None:
         self._api = api
 
+    def __str__(self) -> str:
+        return f"the Lease kube-system/{NAME}"
+
     def read(self) -> Ledger:
         return self._fetch()[0]
 
@@ -66,7 +71,7 @@ class InCluster:
 
     def delete_if_unused(self) -> None:
         ledger, version = self._fetch()
-        if version and not ledger.slots:
+        if version and not (ledger.slots or ledger.pause):
             self._api.delete(f"{LEASES}/{NAME}", preconditions={"resourceVersion": version})
 
     def _fetch(self) -> tuple[Ledger, str]:
@@ -78,6 +83,9 @@ class InCluster:
 class OnController:
     def __init__(self, directory: str) -> None:
         self._path = Path(directory, "rollout.json").expanduser().absolute()
+
+    def __str__(self) -> str:
+        return str(self._path)
 
     def read(self) -> Ledger:
         return _parse(_files.read(self._path), str(self._path))
@@ -118,6 +126,13 @@ def _serialize(ledger: Ledger) -> str:
         "heartbeats": ledger.heartbeats,
         "done": {target: " ".join(tally.done) for target, tally in ledger.targets.items()},
         "sick": {node: " ".join(slot.sick_with) for node, slot in ledger.slots.items() if slot.sick_with},
+        "holds": {node: slot.hold for node, slot in ledger.slots.items() if slot.hold},
+        "rollouts": {
+            target: vars(rollout) | {"due": " ".join(sorted(rollout.due)), "done": " ".join(sorted(rollout.done))}
+            for target, rollout in ledger.rollouts.items()
+        },
+        "pause": ledger.pause and vars(ledger.pause),
+        "abort": ledger.abort and vars(ledger.abort),
     }
     return json.dumps(stored, separators=(",", ":"))
 
@@ -128,15 +143,7 @@ def _parse(text: str, place: str) -> Ledger:
     try:
         stored = json.loads(text)
         if stored["format"] == FORMAT:
-            slots = {
-                node: Slot(**fields, sick_with=tuple(stored.get("sick", {}).get(node, "").split()))
-                for node, fields in stored["slots"].items()
-            }
-            targets = {
-                target: Tally(**fields, done=stored.get("done", {}).get(target, "").split())
-                for target, fields in stored["targets"].items()
-            }
-            ledger = Ledger(slots, targets, dict(stored["heartbeats"]))
+            ledger = _ledger_of(stored)
             if _has_the_right_types(ledger):
                 return ledger
     except (ValueError, KeyError, TypeError, AttributeError):
@@ -144,10 +151,29 @@ def _parse(text: str, place: str) -> Ledger:
     raise BadLedger(f"{place} is damaged, or from a newer release. Delete it while no run is going on.")
 
 
+def _ledger_of(stored: dict[str, Any]) -> Ledger:
+    ledger = Ledger(heartbeats=dict(stored["heartbeats"]))
+    for node, fields in stored["slots"].items():
+        sick_with = tuple(stored.get("sick", {}).get(node, "").split())
+        ledger.slots[node] = Slot(**fields, sick_with=sick_with, hold=stored.get("holds", {}).get(node, ""))
+    for target, fields in stored["targets"].items():
+        ledger.targets[target] = Tally(**fields, done=stored.get("done", {}).get(target, "").split())
+    for target, fields in stored.get("rollouts", {}).items():
+        nodes = {key: set(fields[key].split()) for key in ("due", "done")}
+        mappings = {key: dict(fields[key]) for key in ("failures", "runs")}
+        ledger.rollouts[target] = Rollout(**fields | nodes | mappings)
+    ledger.pause, ledger.abort = (Order(**stored[key]) if stored.get(key) else None for key in ("pause", "abort"))
+    return ledger
+
+
 def _has_the_right_types(ledger: Ledger) -> bool:
     slots, tallies = ledger.slots.values(), ledger.targets.values()
-    texts = [text for slot in slots for text in (slot.host, slot.run, slot.target, slot.phase)]
+    texts = [text for slot in slots for text in (slot.host, slot.run, slot.target, slot.phase, slot.hold)]
     texts += [node for tally in tallies for node in tally.failed]
     numbers = [number for tally in tallies for number in (tally.proven, tally.updated)]
     numbers += ledger.heartbeats.values()
+    numbers += [order.time for order in (ledger.pause, ledger.abort) if order]
+    for rollout in ledger.rollouts.values():
+        texts += [rollout.title, rollout.canary, rollout.by, *rollout.failures.values(), *rollout.runs.values()]
+        numbers += [rollout.started, rollout.updated]
     return all(isinstance(text, str) for text in texts) and all(isinstance(each, (int, float)) for each in numbers)

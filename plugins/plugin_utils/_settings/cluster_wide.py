@@ -33,7 +33,7 @@ Fleet = Mapping[str, Settings]
 
 
 def disagreements(fleet: Fleet) -> Iterator[str]:
-    for name, users in {**_users(fleet), "nvidia_report_dir": fleet}.items():
+    for name, users in {**_users(fleet), "nvidia_report_dir": fleet, "nvidia_report_fail_on": fleet}.items():
         hosts_by_value: dict[str, list[str]] = {}
         for host, settings in users.items():
             hosts_by_value.setdefault(repr(settings.values[name]), []).append(host)

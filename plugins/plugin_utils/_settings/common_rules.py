@@ -4,7 +4,8 @@ import re
 
 from .._components import pod_rules
 from .._model import selectors, taints
-from .._model.conversion import BadValue
+from .._model.blockers import STATUSES
+from .._model.conversion import FALSE_WORDS, TRUE_WORDS, BadValue
 from .._model.names import OPTIONAL_APIS
 from .._model.rules import (
     ABSOLUTE_PATH,
@@ -20,6 +21,8 @@ from .._model.rules import (
 from .._model.settings import on_controller
 
 SHARE = Form(r"[1-9]\d*|([1-9]\d?|100)%", "a count or a percentage, above 0")
+# Every reason is kept in the ledger, which has to fit an annotation.
+LONGEST_REASON = 200
 
 
 def _taint(text: str) -> str:
@@ -35,6 +38,25 @@ def _task_file(path: str) -> str:
     if not on_controller(path).is_file():
         raise BadValue(f"must be a file on the controller, and {on_controller(path)} is none")
     return path
+
+
+def _reason(text: str) -> str:
+    if len(text) > LONGEST_REASON:
+        raise BadValue(f"must have at most {LONGEST_REASON} characters, and has {len(text)}")
+    return " ".join(text.split())
+
+
+def _is_no_switch(reason: str) -> str:
+    """An INI file or an extra var gives `false` as text, which would hold the node."""
+    if reason.lower() in (*TRUE_WORDS, *FALSE_WORDS, "none", "null"):
+        raise BadValue(f"is a reason, such as a ticket, and no switch like {reason!r}; leave it out to end the hold")
+    return reason
+
+
+def _statuses(words: list[str]) -> list[str]:
+    if unknown := [word for word in words if word.lower() not in STATUSES]:
+        raise BadValue(f"must list some of {', '.join(STATUSES)}, not {unknown[0]!r}")
+    return [status for status in STATUSES if status in map(str.lower, words)]
 
 
 def _drain_has_resume(drain: str, resume: str) -> None:
@@ -76,7 +98,11 @@ RULES = [
     Rule(_taint, "nvidia_node_taint"),
     Rule(pod_rules.node_labels, "nvidia_node_labels"),
     Rule(_has_a_way_to_the_node, "nvidia_node_access", "nvidia_cluster_enabled"),
+    Rule(_reason, "nvidia_node_hold"),
+    Rule(_is_no_switch, "nvidia_node_hold"),
+    Rule(_statuses, "nvidia_report_fail_on"),
     # Rollouts
+    Rule(_reason, "nvidia_rollout_reason"),
     Rule(SHARE, "nvidia_rollout_max_unavailable"),
     Rule(AT_LEAST_ONE, "nvidia_rollout_initial_batch"),
     Rule(AT_LEAST_ONE, "nvidia_rollout_max_failures"),

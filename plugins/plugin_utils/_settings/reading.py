@@ -8,7 +8,7 @@ from typing import Any
 from .._components.driver import nvidia_role
 from .._components.registry import COMPONENTS
 from .._model.conversion import BadValue
-from .._model.roles import COMPONENT_ROLES
+from .._model.roles import COMPONENT_ROLES, ROLES
 from .._model.rules import Rulebook, sentences
 from .._model.settings import Settings, on_controller
 from .._model.specs import DEFAULTS, SPECS
@@ -63,6 +63,12 @@ def for_uninstall(settings: Settings, faults: list[str]) -> tuple[Settings, list
     if not settings.nvidia_uninstall_confirm:
         faults = [*faults, "uninstall removes every component that is on, and needs nvidia_uninstall_confirm: true"]
     return settings.but(**absent, nvidia_validation_enabled=False), faults
+
+
+def for_hold(settings: Settings) -> Settings:
+    """Off means "touch nothing", which is just what a node in repair needs."""
+    off = {f"{role}_enabled": False if SPECS[f"{role}_enabled"]["type"] == "bool" else "false" for role in ROLES}
+    return settings.but(**off, nvidia_node_auto_taint=False)
 
 
 def _merge_translated(values: dict[str, Any], translated: dict[str, dict[str, Any]]) -> list[str]:

@@ -1,16 +1,14 @@
 """The fleet that a host's budget is a share of, and which of its nodes are down."""
 
-import json
-import time
 from collections.abc import Collection
 from typing import NamedTuple
 
-from ...module_utils._system import _files
 from .._kube import reading
 from .._model.cluster import Cluster, Node
+from .._model.settings import Settings
 from .._planning import pool_choice
 from .._rollout.budget import Limits
-from . import node_taints
+from . import node_taints, shared_looks
 from . import state as store
 from .state import HostState
 from .task import connect
@@ -32,19 +30,23 @@ def note(states: list[HostState], cluster: Cluster, inventory_hosts: Collection[
     surveyed = {state.name for state in states if state.observed.survey and not state.blocker}
     others = {*inventory_hosts, *surveyed} - {state.name for state in members} - gpu_nodes
     lost = {state.name for state in states if state.blocker and state.blocker.status == "unreachable"}
+    lost |= {state.name for state in states if state.observed.is_silent}
     store.write(MEMBERS, Members(gpu_nodes, others, lost))
 
 
 def limits(state: HostState) -> Limits:
-    settings = state.settings
     fleet: Members = store.read(MEMBERS)
+    return limits_among(state.settings, fleet.in_cluster if state.node else fleet.without_cluster)
+
+
+def limits_among(settings: Settings, fleet: Collection[str]) -> Limits:
     return Limits(
-        fleet.in_cluster if state.node else fleet.without_cluster,
+        fleet,
         settings.nvidia_rollout_max_unavailable,
         settings.nvidia_rollout_strategy,
         settings.nvidia_rollout_initial_batch,
         settings.nvidia_rollout_max_failures,
-        is_whole=bool(state.node),
+        is_whole=settings.in_cluster,
     )
 
 
@@ -59,11 +61,9 @@ def down_lately(state: HostState) -> Collection[str]:
     """Return one list of the nodes that are down to all waiting hosts. It lacks closed Nodes, which may have opened."""
     if not state.node:
         return down(state)
-    shared = store.path(DOWN)
-    if not shared.exists() or time.time() - shared.stat().st_mtime > SHARED_LOOK_SECONDS:
-        shared.touch()
-        _files.write(shared, json.dumps([node.name for node in _down_nodes(state) if not node.closure]))
-    return list(json.loads(_files.read(shared) or "[]"))
+    return shared_looks.lately(
+        DOWN, SHARED_LOOK_SECONDS, lambda: [node.name for node in _down_nodes(state) if not node.closure]
+    )
 
 
 def _down_nodes(state: HostState) -> list[Node]:

@@ -14,13 +14,13 @@ from .._model.blockers import Blocker
 from .._model.cluster import Cluster, Node
 from .._model.roles import CLUSTER_ROLES, DRA
 from .._model.steps import Disruption, RemovePod, disruption_of
-from .._model.wording import some
+from .._model.wording import duration, some
 from .._planning import guard
 from .._rollout import events
 from .._rollout.budget import CHANGING, OPENING, WAITING
 from .._rollout.events import Event
 from .._rollout.progress import Outcome, Phase
-from . import node_taints, prove_cluster, survey
+from . import ledgers, node_taints, prove_cluster, survey
 from . import state as store
 from .match_nodes import CLUSTER
 from .state import HostState
@@ -35,11 +35,18 @@ def cordon(task: Task, state: HostState) -> Event:
 def drain_node(task: Task, state: HostState) -> Event:
     settings = state.settings
     mode, rules = settings.nvidia_rollout_busy_nodes, _rules(state)
+    if settings.nvidia_node_hold and state.latest_node and not state.latest_node.ready:
+        return events.Done()  # the pods of a dead Node never end
     # With skip this is only a second look, for what has arrived since the plan.
-    poll = Poll(0 if mode == "skip" else settings.nvidia_rollout_drain_timeout, task.say, longest_pause=2)
+    seconds = 0 if mode == "skip" else settings.nvidia_rollout_drain_timeout
+    poll = Poll(seconds, task.say, longest_pause=2, before_each=partial(_end_if_aborted, state))
     left = [str(job) for job in task.arguments["waiting_for"]] if settings.nvidia_rollout_drain_tasks else []
     if state.node and state.progress.phase is not Phase.ROLLING_BACK:
         announce(task, state, "Cordoned", "cordoned; draining")
+    if state.progress.slot == WAITING and state.plan.workloads and not left:
+        task.say(
+            f"{state.name}: waiting {duration(seconds)} for its jobs. If they run on, it stays closed for a later run"
+        )
     if state.node and not left:
         left = drain.run(connect(settings), state.node, rules, poll)
     if settings.has_ssh and not left:
@@ -93,7 +100,8 @@ def keep_closed(task: Task, state: HostState) -> Event:
         update_node(task, state, partial(_keeping_closed, state, why))
     is_closed = state.latest_node.cordoned if state.latest_node else state.progress.slot_closes
     what = "stays closed" if is_closed else "keeps its slot"
-    announce(task, state, "StaysClosed", f"{what}: {why}", warning=state.progress.slot != WAITING)
+    is_unwanted = state.progress.slot != WAITING and not state.settings.nvidia_node_hold
+    announce(task, state, "StaysClosed", f"{what}: {why}", warning=is_unwanted)
     return events.Done()
 
 
@@ -120,6 +128,11 @@ def announce(task: Task, state: HostState, reason: str, message: str, *, warning
         node_events.post(connect(state.settings), state.node, reason, message, warning=warning)
 
 
+def _end_if_aborted(state: HostState) -> None:
+    if aborted := ledgers.claim(state).abort(ledgers.of(state).read()):
+        raise aborted.blocker
+
+
 def _cordoning(state: HostState, node: Node) -> nodes.Change:
     return cordons.cordoning(node, untouched=state.progress.slot != CHANGING)
 
@@ -135,6 +148,8 @@ def _opening(state: HostState, node: Node) -> nodes.Change:
 
 def _keeping_closed(state: HostState, why: str, node: Node) -> nodes.Change:
     reason = {"reason": why[:1000]}
+    if state.progress.is_held and state.settings.nvidia_node_hold:
+        reason["hold"] = state.settings.nvidia_node_hold
     if state.progress.slot == OPENING:
         return cordons.noting(reason, node)  # it may be open already, and may stay so
     change = cordons.cordoning(node, untouched=state.progress.slot != CHANGING, **reason)

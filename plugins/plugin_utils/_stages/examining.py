@@ -8,7 +8,6 @@ from .._model import hardware
 from .._model.blockers import Unfit
 from .._model.checks import BEFORE_A_CHANGE
 from .._model.cluster import Cluster
-from .._model.names import PROOF_ANNOTATION
 from .._rollout import events, slots
 from .._rollout.events import Event
 from . import prove_host, survey
@@ -38,7 +37,7 @@ def compare_with_plan(task: Task, state: HostState) -> Event:
     """Hours may have passed since the survey, and another run or a person may have been at work."""
     if planned_for := state.observed.node:
         node = nodes.get(connect(state.settings), state.node)
-        if node.annotations.get(PROOF_ANNOTATION) != planned_for.annotations.get(PROOF_ANNOTATION):
+        if node.proof_in_brief != planned_for.proof_in_brief:
             return slots.outdated("another run has changed or checked it")
     if state.settings.has_ssh:
         now = survey.collect(task, state)

@@ -6,10 +6,10 @@ from functools import partial
 from typing import NamedTuple
 
 from .._model import roles
-from .._model.blockers import Blocker, Busy
+from .._model.blockers import Blocker, Busy, held
 from .._model.cluster import Node
-from .._model.operations import MAINTAIN
-from .._rollout import budget, liveness, machine, slots, stores
+from .._model.operations import HOLD_TARGET, MAINTAIN
+from .._rollout import budget, liveness, machine, orders, slots, stores
 from .._rollout.budget import CHANGING, OPENING, WAITING, Ledger, Tally
 from . import availability, node_taints
 from .state import HostState
@@ -19,6 +19,7 @@ FIXES = {
     "no_slot": "Run again when they are back, or raise nvidia_rollout_max_unavailable. "
     "To go on without a canary that is lost, set nvidia_rollout_retry: true.",
     "rollout_stopped": "Change the target, or run again with nvidia_rollout_retry: true.",
+    "paused": slots.RESUME,
 }
 
 
@@ -30,16 +31,27 @@ class Group(NamedTuple):
 
 
 def of(state: HostState) -> stores.Store:
-    if state.node:
+    if state.settings.in_cluster:
         return stores.InCluster(connect(state.settings))
     return stores.OnController(state.settings.nvidia_rollout_state_dir)
 
 
-def read(states: list[HostState]) -> list[Group]:
+def sharing_one(states: list[HostState]) -> list[list[HostState]]:
+    """Group the hosts by their ledger."""
     by_store: dict[str, list[HostState]] = {}
     for state in states:
-        by_store.setdefault("" if state.node else state.settings.nvidia_rollout_state_dir, []).append(state)
-    return [Group(members, of(members[0]).read()) for members in by_store.values()]
+        settings = state.settings
+        by_store.setdefault("" if settings.in_cluster else settings.nvidia_rollout_state_dir, []).append(state)
+    return list(by_store.values())
+
+
+def read(states: list[HostState]) -> list[Group]:
+    return [Group(members, of(members[0]).read()) for members in sharing_one(states)]
+
+
+def claim(state: HostState) -> slots.Claim:
+    run, earlier_abort = liveness.this_run(), state.observed.earlier_abort
+    return slots.Claim(state.member, state.name, run, state.plan.target, state.progress, earlier_abort)
 
 
 def note_slot(state: HostState, ledger: Ledger, node: Node | None) -> None:
@@ -47,6 +59,7 @@ def note_slot(state: HostState, ledger: Ledger, node: Node | None) -> None:
     slot = slots.as_it_stands(copy.copy(ledger.slots.get(state.member)), state.name, node)
     state.observed.node = state.latest_node = node
     state.observed.slot = slot
+    state.observed.earlier_abort = orders.abort_to_ignore(ledger.abort, liveness.this_run(), state.started)
     if slot:
         state.progress = machine.with_earlier_slot(slot)
 
@@ -54,7 +67,10 @@ def note_slot(state: HostState, ledger: Ledger, node: Node | None) -> None:
 def admit(task: Task, group: Group) -> None:
     """Once per run, when the hosts are planned: decide which of them go ahead."""
     for state in group.states:
-        if is_for_another_run(state):
+        if _needs_nothing_for_its_hold(state):
+            state.plan.steps = []
+            state.stop(held(state.settings.nvidia_node_hold))
+        elif is_for_another_run(state):
             state.stop(node_taints.closed_by_another_run())
         elif state.plan.blockers:
             _hold_back(state, state.plan.blockers[0])
@@ -69,8 +85,15 @@ def admit(task: Task, group: Group) -> None:
         if _is_aborted(state):
             fix = "Run again without it to go on."
             _hold_back(state, Blocker("aborted", "nvidia_rollout_abort is true", fix, "deferred"))
-        elif state.plan.needs_slot and is_settled and (hold := budget.stopped(group.ledger, state.plan.target, limits)):
-            _hold_back(state, deferral(hold))
+        elif (
+            state.plan.needs_slot
+            and is_settled
+            and (no_room := budget.stopped(group.ledger, state.plan.target, limits))
+        ):
+            _hold_back(state, deferral(no_room))
+        elif state.plan.needs_slot and group.ledger.pause and not state.progress.is_resumed:
+            # Only a run that the pause has interrupted waits for its end. Scheduled ones would pile up.
+            _hold_back(state, deferral(budget.paused(group.ledger.pause)))
     if min(limits.budget, len(guarded)) > task.forks:
         for state in guarded:
             state.notes.append(
@@ -81,12 +104,14 @@ def admit(task: Task, group: Group) -> None:
 def is_for_another_run(state: HostState) -> bool:
     """Whether the slot that it holds is for a change that this run could neither finish nor undo."""
     slot, scope, plan = state.observed.slot, state.scope, state.plan
-    if not slot:
+    if not slot or state.settings.nvidia_node_hold:
         return False
     if not scope.operation.plans_roles:
         return True
     if slot.phase == OPENING:
         return not (plan.needs_slot or scope.is_whole or scope.operation.user_tasks)
+    if slot.hold and slot.phase != CHANGING:
+        return not scope.is_whole
     if state.settings.nvidia_rollout_abort and slot.phase != CHANGING:
         return False
     is_of_maintain = slot.target.startswith(MAINTAIN.target_prefix)
@@ -98,19 +123,29 @@ def is_for_another_run(state: HostState) -> bool:
     return is_of_maintain or not (plan.needs_slot or scope.is_whole)
 
 
-def deferral(hold: budget.Hold) -> Blocker:
-    return Blocker(hold.reason, hold.message, FIXES[hold.reason], "deferred")
+def deferral(no_room: budget.NoRoom) -> Blocker:
+    return Blocker(no_room.reason, no_room.message, FIXES[no_room.reason], "deferred")
+
+
+def _needs_nothing_for_its_hold(state: HostState) -> bool:
+    slot, node, settings = state.observed.slot, state.observed.node, state.settings
+    if not (settings.nvidia_node_hold and slot and slot.hold):
+        return False
+    # The host may not have answered when it was closed, or someone may have resumed it in the scheduler.
+    repeats_drain_tasks = settings.nvidia_rollout_drain_tasks and not state.observed.is_silent
+    is_as_asked = slot.hold == settings.nvidia_node_hold and (not node or node.cordoned)
+    return not state.scope.acts or (is_as_asked and not repeats_drain_tasks)
 
 
 def _is_aborted(state: HostState) -> bool:
-    is_in_rollout = state.plan.needs_slot or state.progress.slot
+    is_in_rollout = state.plan.needs_slot or (state.progress.slot and not state.progress.is_held)
     return bool(state.settings.nvidia_rollout_abort and is_in_rollout and not state.progress.is_resumed)
 
 
 def _hold_back(state: HostState, blocker: Blocker) -> None:
     """A node that is closed and unchanged still has its place in a wave, but only to be opened."""
     keeps_waiting = state.progress.slot == WAITING and not (isinstance(blocker, Busy) or _is_aborted(state))
-    if not state.progress.slot or state.progress.is_resumed or keeps_waiting:
+    if not state.progress.slot or state.progress.is_resumed or state.progress.is_held or keeps_waiting:
         state.stop(blocker)
     else:
         state.progress = replace(state.progress, blocker=blocker)
@@ -132,6 +167,7 @@ def _update_targets(states: list[HostState], ledger: Ledger) -> None:
     retried = {target for plan in retrying for target in (plan.target, plan.target_in_0_2)}
     # A node that now has another target no longer speaks against its earlier one. Only a whole run knows that.
     targets = {state.member: state.plan.target for state in states if state.scope.is_whole}
+    targets = {node: target for node, target in targets.items() if target != HOLD_TARGET}
     budget.forget_failures(ledger, lambda node, target: target in retried or targets.get(node, target) != target)
     for slot in ledger.slots.values():
         if slot.target in retried and not liveness.is_alive(slot.run, ledger):

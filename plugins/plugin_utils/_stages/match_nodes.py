@@ -6,15 +6,19 @@ from dataclasses import replace
 from .._components.driver.pools import Pool
 from .._kube import reading, versions
 from .._kube.api import ClusterError
-from .._model.blockers import Blocker
+from .._model.blockers import Blocker, held
 from .._model.cluster import Cluster
 from .._model.roles import DRIVER
 from .._model.wording import some
 from .._planning import admission, labels, pool_choice
 from .._planning import host as planning
 from .._planning.matching import NodeIndex
+from .._rollout import stores
+from .._rollout.progress import Progress
+from . import allocations
 from . import state as store
 from .state import HostState
+from .survey import lists_driver_versions
 from .task import RunStopped, Task, TaskResult, connect, stopped_by, stopping_only
 
 CLUSTER, INVENTORY, UNLISTED = "cluster", "inventory", "unlisted"
@@ -30,10 +34,12 @@ def run(task: Task) -> TaskResult:
     except ClusterError as error:
         raise stopped_by(error) from None
     store.write(CLUSTER, cluster)
+    allocations.note(cluster)
     inventory_hosts = task.arguments["inventory_hosts"]
     store.write(INVENTORY, inventory_hosts)
     index = NodeIndex(cluster.nodes.values())
     _match_nodes(members, index)
+    _find_held_nodes([state for state in members if state.settings.nvidia_node_hold and not state.node], cluster)
     _refuse_duplicates([state for state in states if state.observed.survey])
     # A job slice has only a part of the inventory, and a play of the user's own may have other hosts altogether.
     sees_all = members and inventory_hosts and members[0].settings.nvidia_awx_job_slices <= 1
@@ -47,7 +53,11 @@ def run(task: Task) -> TaskResult:
             with stopping_only(state):
                 state.observed.requests = planning.package_requests(state.as_host(cluster))
         state.save()
-    return {"hosts_with_requests": [state.name for state in states if state.observed.requests]}
+    return {
+        "hosts_with_requests": [
+            state.name for state in states if state.observed.requests or lists_driver_versions(state)
+        ]
+    }
 
 
 def unlisted_nodes(
@@ -88,12 +98,29 @@ def _match_nodes(members: list[HostState], index: NodeIndex) -> None:
         state.stop(Blocker("node_ambiguous", f"{twins} all match the Node {state.node}", fix))
 
 
+def _find_held_nodes(unmatched: list[HostState], cluster: Cluster) -> None:
+    """A host in repair may not say which Node it is, and that may be deleted. The ledger knows what was closed for it."""
+    if not unmatched:
+        return
+    try:
+        slots = stores.InCluster(connect(unmatched[0].settings)).read().slots
+    except ClusterError as error:
+        raise stopped_by(error) from None
+    closed_for = {slot.host: node for node, slot in slots.items() if slot.hold}
+    for state in (state for state in unmatched if state.name in closed_for):
+        state.progress = Progress()
+        if closed_for[state.name] in cluster.nodes:
+            state.node = closed_for[state.name]
+        else:
+            state.stop(held(state.settings.nvidia_node_hold))
+
+
 def _refuse_duplicates(states: list[HostState]) -> None:
     """Each name would get a slot of its own. Clones share a machine ID, and containers share a boot ID."""
     by_machine: dict[tuple[str, ...], list[HostState]] = {}
     for state in states:
-        survey = state.survey
-        by_machine.setdefault((survey["boot_id"], survey["machine_id"], survey["hostname"]), []).append(state)
+        found = state.survey
+        by_machine.setdefault((found["boot_id"], found["machine_id"], found["hostname"]), []).append(state)
     for twins in (twins for twins in by_machine.values() if len(twins) > 1):
         message = f"{some([state.name for state in twins])} are the same machine"
         for state in twins:
@@ -105,6 +132,9 @@ def _admit(state: HostState, cluster: Cluster) -> None:
     if node and not state.observed.survey:
         state.observed.survey = admission.survey_of_node(node, cluster)
         state.proof.driver_version = state.survey["driver"]["loaded_version"]
+    if state.settings.nvidia_node_hold:
+        state.observed.survey = state.observed.survey or admission.blank_survey()
+        return
     state.settings = admission.with_workload_type(state.settings, node)
     admission.require_a_gpu_for_the_driver(state.as_host(cluster))
     admission.require_rights(state.as_host(cluster))

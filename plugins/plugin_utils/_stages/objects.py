@@ -97,14 +97,19 @@ def apply(task: Task) -> TaskResult:
             for state in members:
                 state.stop(failure("objects_failed", error))
                 state.save()
-    deletions = [objects.deletion(item) for items in intent.surplus.values() for item in items]
     if task.diff:
-        for change in [*changes, *deletions]:
-            sides = change.as_diff()
-            task.say(diff(str(change), sides["before"], sides["after"], context=3))
+        show_differences(task)
     # A real run deletes later, and says so then.
-    has_work = bool(changes) or (bool(deletions) and not scope.acts)
+    has_work = bool(changes) or (any(intent.surplus.values()) and not scope.acts)
     return {"changed": changed or (has_work and scope.operation.applies)}
+
+
+def show_differences(task: Task) -> None:
+    intent: Intent = store.read(KEY)
+    changes = [change for of_role in intent.changes.values() for change in of_role]
+    for change in [*changes, *(objects.deletion(item) for items in intent.surplus.values() for item in items)]:
+        sides = change.as_diff()
+        task.say(diff(str(change), sides["before"], sides["after"], context=3))
 
 
 def prune(task: Task, api: Api, members: list[HostState]) -> bool:

@@ -5,7 +5,7 @@ from .._manifests import manifests
 from .._model import cluster_needs, roles
 from .._model.cluster import Cluster
 from .._planning import host as planning
-from . import availability, ledgers, node_taints, objects, report, waves
+from . import availability, ledgers, node_taints, objects, report, rollouts, waves
 from . import state as store
 from .match_nodes import CLUSTER, INVENTORY
 from .prove_cluster import node_proof
@@ -22,7 +22,8 @@ def run(task: Task) -> TaskResult:
     templates = _allocator_templates(members, cluster) if scope.operation.plans_roles else {}
     availability.note(states, cluster, store.read(INVENTORY))
     try:
-        for group in ledgers.read(surveyed):
+        groups = ledgers.read(surveyed)
+        for group in groups:
             for state in group.states:
                 state.templates = templates
                 ledgers.note_slot(state, group.ledger, cluster.nodes.get(state.node))
@@ -30,6 +31,7 @@ def run(task: Task) -> TaskResult:
                     _plan_host(state, cluster)
             ledgers.admit(task, group)
         objects.plan([state for state in members if not state.blocker and scope.operation.plans_roles], cluster)
+        rollouts.enter(groups)
     except ClusterError as error:
         raise stopped_by(error) from None
     going = [state for state in states if not state.blocker]
@@ -44,6 +46,8 @@ def run(task: Task) -> TaskResult:
         for state in going:
             diffs = [step.diff for step in state.plan.steps_for(scope) if step.diff]
             task.say("\n".join([f"{state.name}:", *diffs]) if diffs else f"{state.name}: no file changes")
+    if task.diff and not scope.operation.applies:
+        objects.show_differences(task)
     to_check = [state for state in states if not state.blocker or node_taints.is_unfit(state)]
     with_files = [state for state in to_check if state.settings.nvidia_validation_status_dir and state.settings.has_ssh]
     return {
@@ -64,7 +68,7 @@ def _allocator_templates(members: list[HostState], cluster: Cluster) -> dict[str
 def _plan_host(state: HostState, cluster: Cluster) -> None:
     survey, node = state.survey, state.observed.node
     state.plan = planning.plan(state.as_host(cluster))
-    state.proof.stack = survey["proof"]["stack"]
+    state.proof.stack, state.proof.software = survey["proof"]["stack"], survey["proof"]["software"]
     state.proof.passed = survey["proof"]["checks"] | (node_proof(state, node)["checks"] if node else {})
     had_pods = bool(node and any(map(node.has, roles.CLUSTER_ROLES)))
     state.observed.had_driver = bool(survey["driver"]["loaded_version"]) or had_pods or state.progress.is_resumed

@@ -18,7 +18,7 @@ from .._model.steps import AddPod, DescribeNode, RemovePod, Step
 from .._planning import labels, placement
 from .._planning.matching import NodeIndex
 from .._rollout import stores
-from . import node_taints, objects
+from . import node_taints, node_verdicts, objects
 from .prove_host import in_cluster, may_reuse
 from .state import HostState
 from .task import Task, TaskResult, connect, failure
@@ -49,7 +49,7 @@ class Nodes:
 
 def run(task: Task) -> TaskResult:
     states = task.states()
-    changed = _quarantine_unchecked(states)
+    changed = _mark_unfit(states)
     members = [state for state in states if state.proof.is_reached and state.node]
     if not members:
         return {"changed": changed}
@@ -84,14 +84,13 @@ def _prove_and_lift_taints(task: Task, api: Api, members: list[HostState]) -> bo
     return known.changed
 
 
-def _quarantine_unchecked(states: list[HostState]) -> bool:
-    """Quarantine the Nodes of unfit hosts, and return whether any was changed. Each host keeps its own reason."""
+def _mark_unfit(states: list[HostState]) -> bool:
+    """Say on the Nodes of unfit hosts what is wrong. Return whether any was put in quarantine."""
     changed = False
     live: dict[str, Node] = {}
     for state in filter(node_taints.is_unfit, states):
         settings = state.settings
-        wanted = settings.nvidia_validation_quarantine and settings.is_on(roles.VALIDATION)
-        if not (wanted and settings.in_cluster and state.scope.acts):
+        if not (settings.is_on(roles.VALIDATION) and settings.in_cluster and state.scope.acts):
             continue
         try:
             api = connect(settings)
@@ -100,11 +99,14 @@ def _quarantine_unchecked(states: list[HostState]) -> bool:
             found = NodeIndex(live.values()).match(
                 state.name, state.observed.survey, state.node or settings.nvidia_node_name
             )
-            state.latest_node, patched = nodes.update(api, found, partial(node_taints.quarantine, state))
-            changed |= patched
+            found, _ = nodes.update(api, found, partial(node_verdicts.when_unfit, state))
+            if settings.nvidia_validation_quarantine:
+                state.latest_node, patched = nodes.update(api, found, partial(node_taints.quarantine, state))
+                changed |= patched
         except (ClusterError, Blocker) as error:
             why = error.message if isinstance(error, Blocker) else error
-            state.notes.append(f"the Node could not be put in quarantine: {why}")
+            what = "put in quarantine" if settings.nvidia_validation_quarantine else "marked as unproven"
+            state.notes.append(f"the Node could not be {what}: {why}")
         state.save()
     return changed
 
@@ -123,7 +125,7 @@ def prove(
         state = by_node[checked.node.name]
         state.proof.checks, state.proof.gpus = checked.results, list(checked.gpus)
         state.proof.passed = _results.updated_proof(state.proof.passed, state.proof.checks)
-        known.update(state, _proof_annotation, is_a_change=False)
+        known.update(state, _annotations, is_a_change=False)
         then(state)
 
     settings = members[0].settings.for_the_cluster()
@@ -179,7 +181,8 @@ def node_proof(state: HostState, node: Node) -> _proof.Proof:
         # What other Nodes run, or a fresh install would get, must not void the proof of this one.
         settings = replace(settings, auto_versions={})
     stack = _proof.digest(state.proof.stack, settings.image(allocator))
-    return _proof.parse(node.annotations.get(names.PROOF_ANNOTATION, ""), stack)
+    software = _proof.digest(state.proof.software, settings.image(allocator))
+    return _proof.parse(node.annotations.get(names.PROOF_ANNOTATION, ""), stack, software)
 
 
 def labels_to_restore(state: HostState, node: Node) -> dict[str, str]:
@@ -201,6 +204,7 @@ def _checked_node(state: HostState, node: Node) -> CheckedNode:
     on_host = _recorded_on_host(state)
     earlier = {name: status for name, status in proof["checks"].items() if name not in on_host}
     state.proof.passed = {name: status for name, status in state.proof.passed.items() if name in on_host} | earlier
+    state.proof.passed_before |= {name for name in proof["passed_before"] if name not in on_host}
     results = dict(state.proof.checks)
     own_roles = list(filter(settings.wants_pods, roles.CLUSTER_ROLES))
     lacks_pods = not all(map(node.runs, own_roles))
@@ -232,6 +236,10 @@ def _checked_node(state: HostState, node: Node) -> CheckedNode:
     )
 
 
+def _annotations(state: HostState, node: Node) -> nodes.Change:
+    return _proof_annotation(state, node).joined(node_verdicts.after_checks(state, node))
+
+
 def _proof_annotation(state: HostState, node: Node) -> nodes.Change:
     was_replaced = state.progress.slot_closes and not node.closure
     if not state.plan.checks or was_replaced:
@@ -241,5 +249,8 @@ def _proof_annotation(state: HostState, node: Node) -> nodes.Change:
     proof["checks"] = {name: status for name, status in state.proof.passed.items() if name not in on_host}
     if state.proof.gpus and "driver" in state.proof.passed:
         proof["gpu_count"] = len(state.proof.gpus)
+        if not state.settings.has_ssh:  # otherwise the host remembers them
+            proof["gpus"] = list(map(_proof.identity, state.proof.gpus))
+    proof["passed_before"] = _proof.still_passed_before(proof, state.proof.checks)
     worth_noting = proof["checks"] or names.PROOF_ANNOTATION in node.annotations
     return nodes.Change(annotations={names.PROOF_ANNOTATION: _proof.serialize(proof)} if worth_noting else {})

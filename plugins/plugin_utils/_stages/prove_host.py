@@ -1,25 +1,52 @@
 """Runs the checks on one host, once what they need is there."""
 
 from ...module_utils._checks import _results
+from ...module_utils._checks._proof import digest
 from ...module_utils._components._nvidia_dcgm import DIAGNOSTIC_SECONDS
 from ...module_utils._components._registry import CHECKS
+from .._kube.api import ClusterError
 from .._kube.waiting import Poll
 from .._model.blockers import Unfit
 from .._model.checks import COSTLY_CHECKS
 from .._model.roles import DRIVER
 from .._model.settings import Settings
+from .._planning import check_selection
+from .._rollout.budget import WAITING
+from . import allocations, ledgers, shared_looks
 from .state import HostState
-from .task import Task, TaskResult, module_failure, stopping_only
+from .task import Task, TaskResult, failure, module_failure, stopping_only
+
+LEDGER_SECONDS = 3
 
 
 def run(task: Task) -> TaskResult:
     """Check a host that was not proven inside the guard."""
     state = task.state()
-    if state.scope.acts and state.observed.survey and not state.blocker and not state.progress.proofs:
+    if not (state.scope.acts and state.observed.survey) or state.progress.proofs:
+        return {}
+    try:
         with stopping_only(state):
-            check(task, state)
-        state.save()
+            if not state.blocker:
+                check(task, state)
+            elif _is_only_deferred(state):
+                check_selection.keep_harmless(state.plan, state.observed.node)
+                state.templates = {}  # its pods are those of its earlier settings
+                check(task, state)
+    except ClusterError as error:
+        state.stop(failure("cluster_failed", error))
+    state.save()
     return {}
+
+
+def _is_only_deferred(state: HostState) -> bool:
+    """Whether it is in service as it was, with a driver, and no run is changing it."""
+    if not (state.blocker and state.blocker.status == "deferred" and state.survey["driver"]["loaded_version"]):
+        return False
+    if state.progress.is_touched or not state.plan.checks:
+        return False
+    store = ledgers.of(state)
+    slot = shared_looks.lately(f"ledger-{digest(str(store))}", LEDGER_SECONDS, store.read).slots.get(state.member)
+    return not slot or (slot.phase == WAITING and not slot.run)
 
 
 def check(task: Task, state: HostState) -> None:
@@ -43,7 +70,16 @@ def run_checks(task: Task, state: HostState, arguments: TaskResult) -> TaskResul
     waits = chosen["timeout"] * len(arguments["checks"])
     if "dcgm_diag" in arguments["checks"]:
         waits += DIAGNOSTIC_SECONDS[chosen["dcgm_diag_level"]]
+    if state.progress.holds_slot and state.progress.is_closed:
+        chosen["recall_gpus"] = False  # a closed node opens only on what is checked now
+    elif _runs_on_the_gpus(state, arguments):
+        chosen |= allocations.of(state)
     return task.link.run("gpu_validate", chosen | arguments, waits)
+
+
+def _runs_on_the_gpus(state: HostState, arguments: TaskResult) -> bool:
+    recalled = state.proof.passed.keys() & set(arguments.get("reuse", []))
+    return any(name in COSTLY_CHECKS and name not in recalled for name in arguments["checks"])
 
 
 def in_cluster(state: HostState) -> list[str]:
@@ -72,12 +108,17 @@ def _confirmed_by_survey(state: HostState) -> TaskResult | None:
 def _validate(task: Task, state: HostState) -> None:
     reuse = list(COSTLY_CHECKS) if may_reuse(state) else []
     arguments = {"checks": state.plan.checks_on_host, "reuse": reuse, "record": state.survey["is_root"]}
+    arguments["renew"] = not state.scope.operation.applies
     result = _confirmed_by_survey(state) or _when_ready(task, state, arguments)
     if "checks" not in result:
         raise Unfit("check_failed", f"the checks could not run: {module_failure(result)}", status="failed")
     state.proof.checks, state.proof.gpus = result["checks"], result["gpus"]
     state.proof.driver_version = result["version"]
     state.proof.passed, state.proof.stack = result["proof"]["checks"], result["proof"]["stack"]
+    state.proof.software, state.proof.passed_before = (
+        result["proof"]["software"],
+        frozenset(result["proof"]["passed_before"]),
+    )
     if not state.node:
         state.proof.checks |= dict.fromkeys(
             in_cluster(state), _results.skipped("there is no cluster", "Switch this check off.")

@@ -1,28 +1,44 @@
 """Builds the report from what the run knows about each host."""
 
+import time
+from collections.abc import Sequence
+
 from ...module_utils._checks import _results
 from ...module_utils._components._registry import CHECKS
 from .._model import hardware
 from .._model.blockers import Blocker
 from .._model.operations import PLAN
-from .._model.roles import CLUSTER_ROLES, COMPONENT_ROLES, DRIVER, GUARD, VALIDATION
+from .._model.roles import CLUSTER_ROLES, GUARD, VALIDATION
 from .._model.steps import Step, disruption_of
+from .._model.wording import moment
 from .._planning.admission import UNKNOWN_DRIVER
-from .._report.document import FORMAT, OK, Report
-from . import node_taints
+from .._report.document import FORMAT, Report
+from . import node_taints, outcomes
 from .state import HostState
 
 
 def build(
-    states: list[HostState], *, finished: bool, stopped: Blocker | None = None, unlisted: list[str] | None = None
+    states: list[HostState],
+    *,
+    finished: bool,
+    stopped: Blocker | None = None,
+    unlisted: list[str] | None = None,
+    rollouts: Sequence[Report] = (),
 ) -> Report:
-    hosts = {state.name: _host(state, stopped or _verdict(state, finished)) for state in states}
+    hosts = {state.name: _host(state, stopped or outcomes.of(state, finished)) for state in states}
+    fail_on = states[0].settings.nvidia_report_fail_on
+    if stopped:  # that fails the run, whatever the user lets pass
+        fail_on = list(dict.fromkeys([*fail_on, stopped.status]))
     return {
         "format": FORMAT,
-        "ok": finished and all(host["status"] in OK for host in hosts.values()),
+        "ok": finished and all(host["status"] not in fail_on for host in hosts.values()),
+        "fail_on": fail_on,
         "finished": finished,
+        "started": moment(min(state.started for state in states)),
+        "ended": moment(time.time()) if finished else None,
         "playbook": states[0].scope.operation.name,
         "check_mode": states[0].scope.check_mode,
+        "rollouts": list(rollouts),
         "hosts": hosts,
         "unlisted_nodes": unlisted,
         **({"mirror": _mirror(states)} if states[0].scope.operation == PLAN else {}),
@@ -47,44 +63,6 @@ def _mirror(states: list[HostState]) -> Report:
     }
 
 
-def _verdict(state: HostState, finished: bool) -> Blocker:
-    scope, plan = state.scope, state.plan
-    if state.blocker:
-        return state.blocker
-    if not state.observed.survey:
-        return Blocker("survey_failed", "the survey did not finish", status="failed")
-    if scope.acts and not state.proof.is_reached:
-        if not finished:
-            return Blocker("in_progress", "the run has not finished", status="pending")
-        return Blocker("connection_lost", "the host was lost during its steps", "Run again to finish.", "unreachable")
-    if _results.summarize_failures(state.proof.checks):
-        return Blocker("check_failed", "", status="failed")
-    if not scope.selected:
-        return Blocker("not_applied", "the tags select no role", status="pending")
-    if plan.set_aside or plan.steps != (plan.steps_for(scope) if scope.acts else []):
-        return Blocker("not_applied", "", status="pending")
-    no_driver_wanted = state.settings.bakes_image or state.settings.removes_driver
-    needs_driver = any(role in scope.roles and state.settings.wants(role) for role in COMPONENT_ROLES if role != DRIVER)
-    if scope.operation.plans_roles and needs_driver and not state.proof.driver_version and not no_driver_wanted:
-        status = "pending" if state.settings.is_on(DRIVER) else "deferred"
-        return Blocker("no_driver", "no driver is loaded yet", "Install the driver, then run again.", status)
-    return _verdict_when_converged(state)
-
-
-def _verdict_when_converged(state: HostState) -> Blocker:
-    scope, plan = state.scope, state.plan
-    is_closed = bool(state.latest_node.closure) if state.latest_node else state.progress.slot_closes
-    if any(name not in state.proof.passed for name in plan.checks) or (is_closed and not scope.acts):
-        if scope.acts:
-            return Blocker("check_skipped", "", status="unproven")
-        return Blocker("not_checked", "the checks have not all passed on this boot and stack", status="pending")
-    if is_closed:
-        return Blocker("node_closed", "an earlier run left the Node closed", "Run site to open it.", "deferred")
-    if plan.held_back:
-        return Blocker("held_back", "", status="pending")
-    return Blocker("proven" if plan.checks else "converged", "", status="ready")
-
-
 def _gpu_count(state: HostState) -> int | None:
     if state.observed.survey and state.settings.has_ssh:
         return len(hardware.gpus_in_use(state.survey, state.settings))
@@ -94,6 +72,8 @@ def _gpu_count(state: HostState) -> int | None:
 def _notes_on_access(state: HostState) -> list[str]:
     """Say what keeps work off the node, as the API server last showed it or, with no cluster, as the ledger does."""
     node, notes = state.latest_node, []
+    if state.settings.nvidia_node_hold and state.progress.is_held:
+        return []
     if node and node.closure and not node.cordoned:
         notes.append("someone has uncordoned the Node in the middle of a change; a run of site finishes that")
     elif node.closure if node else state.progress.slot_closes:
@@ -106,7 +86,7 @@ def _notes_on_access(state: HostState) -> list[str]:
 
 
 def _host(state: HostState, verdict: Blocker) -> Report:
-    plan = state.plan
+    plan, survey = state.plan, state.observed.survey
     blockers = [each for each in plan.blockers or [verdict] if each.status == "blocked"]
     blockers += [*plan.set_aside.values(), *plan.held_back.values()]
     return {
@@ -117,7 +97,11 @@ def _host(state: HostState, verdict: Blocker) -> Report:
         "node": state.node,
         "gpu_count": _gpu_count(state),
         "gpus": state.proof.gpus,
+        "known_gpus": outcomes.known_gpus(state),
+        "os": f"{survey['os']['id']} {survey['os']['version']}".strip() if survey else "",
+        "kernel": survey["kernel"] if survey else "",
         "driver_version": state.proof.driver_version if state.proof.driver_version != UNKNOWN_DRIVER else "",
+        "driver_versions": state.observed.driver_versions,
         "driver_pool": state.pool or None,
         "notes": state.notes + plan.notes + _notes_on_access(state),
         "build_log": state.build_log,
@@ -148,7 +132,7 @@ def _check(state: HostState, name: str) -> Report:
     if name in state.plan.checks_left_out:
         return {**_results.skipped(state.plan.checks_left_out[name]), "on": False}
     if name in state.proof.checks:
-        return {**state.proof.checks[name], "on": True}
+        return {**outcomes.check(state, name), "on": True}
     if name in state.proof.passed and not state.scope.acts and not state.plan.steps:
         return {**_results.recalled(state.proof.passed[name]), "on": True}
     return {**_results.skipped("not run"), "on": name in state.plan.checks}

@@ -4,14 +4,14 @@ import time
 from functools import partial
 
 from .._kube import cordons, nodes
-from .._kube.waiting import Poll
+from .._kube.waiting import FIRST_NOTICE, NOTICE_INTERVAL, Poll, notice
 from .._model.steps import Disruption, disruption_of
 from .._rollout import budget, events, liveness
-from .._rollout.budget import DRAINING, WAITING, Hold, Ledger, Slot
+from .._rollout.budget import DRAINING, WAITING, Ledger, NoRoom, Slot
 from .._rollout.events import Event
 from .._rollout.progress import Outcome, Phase
-from .._rollout.slots import Claim, Fleet
-from . import availability, cordon, ledgers
+from .._rollout.slots import Fleet
+from . import availability, cordon, ledgers, shared_looks
 from . import state as store
 from .state import HostState
 from .task import Task, connect
@@ -35,33 +35,47 @@ def take(task: Task, state: HostState, *, needs_room: bool) -> Event | None:
     poll = Poll(seconds, task.say, longest_pause=1)
     for _ in poll:
         answer, ledger = shared.update(partial(_attempt, state, _wanted(state) if needs_room else None))
-        if not isinstance(answer, Hold):
+        if not isinstance(answer, NoRoom):
             if state.node and isinstance(answer, events.Granted):
                 liveness.start_heartbeat(store.path("heartbeat"), partial(ledgers.of, state))
             return answer
         deferred = events.Deferred(ledgers.deferral(answer))
         # With a blocker it has come only to give a slot back, which a live run does by itself.
-        if not answer.waits_for or state.blocker:
+        if not answer.may_pass or state.blocker:
+            return deferred
+        # From the pause on, since hosts that wait for a fork would otherwise each begin their own wait.
+        since = min(wait.since, answer.pause.time) if answer.pause else wait.since
+        if (left := since + state.settings.nvidia_rollout_slot_timeout - time.time()) <= 0:
             return deferred
         # In a linear play the hosts that have a slot cannot go on until this task has ended.
         runs_ahead = {ledger.slots[name].run for name in answer.waits_for}
         if liveness.this_run() in runs_ahead and not task.arguments["slides"]:
             break
-        poll.waiting_for(f"a slot for {state.name}: {answer.message}")
+        if time.time() - wait.since >= FIRST_NOTICE:
+            _say_for_all(task, notice(f"a slot for {state.name}: {answer.message}", left))
     return None if left > 0 and wait.tasks < MOST_TASKS else deferred
 
 
+def _say_for_all(task: Task, text: str) -> None:
+    """Fifty hosts may wait for the same thing, and one of them is enough to say so."""
+    shared_looks.lately("slot-notice", NOTICE_INTERVAL, partial(task.say, text))
+
+
 def confirm(_task: Task, state: HostState) -> Event:
-    return _claim(state).confirm(ledgers.of(state).read())
+    return ledgers.claim(state).may_go_on(ledgers.of(state).read())
+
+
+def mark_held(_task: Task, state: HostState) -> Event:
+    return ledgers.of(state).update(partial(ledgers.claim(state).mark_held, reason=state.settings.nvidia_node_hold))
 
 
 def mark_changing(task: Task, state: HostState) -> Event:
-    event = ledgers.of(state).update(_claim(state).mark_changing)
+    event = ledgers.of(state).update(ledgers.claim(state).mark_changing)
     if not isinstance(event, events.Done):
         return event
     if state.progress.slot_closes:
         # On the Node too, in case the Lease is deleted.
-        cordon.update_node(task, state, partial(cordons.noting, {"untouched": False}))
+        cordon.update_node(task, state, partial(cordons.noting, {"untouched": False, "hold": ""}))
     if state.plan.needs_slot:
         steps = state.plan.steps_for(state.scope)
         main_step = next(step for step in steps if step.disruption == disruption_of(steps))
@@ -72,16 +86,16 @@ def mark_changing(task: Task, state: HostState) -> Event:
 def count_failure(task: Task, state: HostState) -> Event:
     why = state.blocker.message if state.blocker else ""
     cordon.announce(task, state, "RollingBack", f"rolling back: {why}", warning=True)
-    return ledgers.of(state).update(partial(_claim(state).count_failure, now=time.time()))
+    return ledgers.of(state).update(partial(ledgers.claim(state).count_failure, now=time.time()))
 
 
 def mark_opening(_task: Task, state: HostState) -> Event:
-    return ledgers.of(state).update(partial(_claim(state).mark_opening, now=time.time()))
+    return ledgers.of(state).update(partial(ledgers.claim(state).mark_opening, now=time.time()))
 
 
 def release(_task: Task, state: HostState) -> Event:
-    def give_back(ledger: Ledger) -> tuple[Event, Hold | None]:
-        event = _claim(state).release(ledger, time.time(), is_open=state.progress.phase is Phase.OPENING)
+    def give_back(ledger: Ledger) -> tuple[Event, NoRoom | None]:
+        event = ledgers.claim(state).release(ledger, time.time(), is_open=state.progress.phase is Phase.OPENING)
         return event, budget.stopped(ledger, state.plan.target, availability.limits(state))
 
     event, stop = ledgers.of(state).update(give_back)
@@ -95,22 +109,19 @@ def _stop_key(state: HostState) -> str:
     return f"stopped-{state.plan.target}"
 
 
-def _claim(state: HostState) -> Claim:
-    return Claim(state.member, state.name, liveness.this_run(), state.plan.target, state.progress)
-
-
 def _wanted(state: HostState) -> Slot:
-    phase = WAITING if waits_for_jobs(state) and not state.progress.holds_slot else DRAINING
+    needs_no_window = state.settings.nvidia_node_hold or (waits_for_jobs(state) and not state.progress.holds_slot)
+    phase = WAITING if needs_no_window else DRAINING
     closes = disruption_of(state.plan.steps_for(state.scope)) >= Disruption.RELOAD
     return Slot(state.name, liveness.this_run(), state.plan.target, phase, closes)
 
 
-def _attempt(state: HostState, wanted: Slot | None, ledger: Ledger) -> tuple[Event | Hold, Ledger]:
+def _attempt(state: HostState, wanted: Slot | None, ledger: Ledger) -> tuple[Event | NoRoom, Ledger]:
     # A host may be kept waiting on what another has just seen. Any other answer takes a look of its own.
-    claim, limits = _claim(state), availability.limits(state)
+    claim, limits = ledgers.claim(state), availability.limits(state)
     lately = Fleet(limits, partial(availability.down_lately, state), _is_active)
-    if wanted and (hold := claim.reason_to_wait(ledger, wanted, lately, time.time())):
-        return hold, ledger
+    if wanted and (no_room := claim.reason_to_wait(ledger, wanted, lately, time.time())):
+        return no_room, ledger
     live = nodes.get(connect(state.settings), state.node) if state.node else None
     now = Fleet(limits, partial(availability.down, state), _is_active)
     return claim.take(ledger, wanted, live, now, time.time()), ledger

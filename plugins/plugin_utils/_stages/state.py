@@ -26,7 +26,10 @@ from .._model.settings import Settings
 from .._rollout import machine
 from .._rollout.budget import CHANGING, Slot
 from .._rollout.events import Event
+from .._rollout.orders import Order
 from .._rollout.progress import Progress
+
+SUMMARY = "summary"
 
 
 @dataclass
@@ -44,6 +47,12 @@ class Observed:
     slot: Slot | None = None
     # Whether it had GPUs to offer.
     had_driver: bool = False
+    # The abort that the ledger had, and that is not meant for this run.
+    earlier_abort: Order | None = None
+    # Whether it is held, and has not answered.
+    is_silent: bool = False
+    # The driver versions that it could take, if the user has asked.
+    driver_versions: list[str] | None = None
 
 
 @dataclass
@@ -56,6 +65,9 @@ class Proof:
     # The checks that have passed on this boot and stack, in this run or earlier, and that stack's digest.
     passed: dict[str, str] = field(default_factory=dict)
     stack: str = ""
+    # The digest of the stack without the boot, and the checks that have passed on that in an earlier boot.
+    software: str = ""
+    passed_before: frozenset[str] = frozenset()
     gpus: list[dict[str, Any]] = field(default_factory=list)
     # The loaded version, as last seen; expected, where no check has looked since the steps.
     driver_version: str = ""
@@ -79,6 +91,7 @@ class HostState:
     scope: Scope
     settings: Settings
     setting_faults: list[str] = field(default_factory=list)
+    started: float = field(default_factory=lambda: time.time())
     # The names of its Node and its driver pool.
     node: str = ""
     pool: str | None = None
@@ -111,6 +124,11 @@ class HostState:
     def blocker(self) -> Blocker | None:
         return self.progress.blocker
 
+    @property
+    def is_in_order(self) -> bool:
+        """Whether all that it was to go through has gone well so far."""
+        return not self.proof.failed and (not self.blocker or self.blocker.status == "skipped")
+
     def stop(self, blocker: Blocker) -> None:
         self.progress = machine.stop(self.progress, blocker)
 
@@ -132,6 +150,7 @@ class HostState:
             pool=self.pool,
             templates=self.templates,
             unfinished_target=slot.target if slot and slot.phase == CHANGING else None,
+            is_out_of_service=bool(slot and slot.closes and (slot.hold or slot.phase == CHANGING)),
             controller_boot_id=boot_id(),
             now=time.time(),
         )

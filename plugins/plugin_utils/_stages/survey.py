@@ -6,10 +6,12 @@ from collections.abc import Callable, Mapping
 from ...module_utils._components._registry import CHECKS_ON_HOST
 from ...module_utils._packages._requests import for_version
 from ...module_utils._survey import Survey
+from .._components.driver import versions as driver_versions
 from .._components.registry import COMPONENTS
-from .._model.blockers import Blocker
+from .._model.blockers import Blocker, held
 from .._model.cluster import Cluster
-from .._model.roles import VALIDATION
+from .._model.operations import OF_THE_FLEET
+from .._model.roles import DRIVER, VALIDATION
 from .._model.steps import InstallPackages, RestorePackages
 from .._planning import admission
 from .._rollout import events
@@ -28,7 +30,7 @@ def run(task: Task) -> TaskResult:
 
 
 def resolve(task: Task) -> TaskResult:
-    return _on_host(task, ask_package_manager)
+    return _on_host(task, _resolve_for_plan)
 
 
 def _on_host(task: Task, job: Callable[[Task, HostState], None]) -> TaskResult:
@@ -40,10 +42,25 @@ def _on_host(task: Task, job: Callable[[Task, HostState], None]) -> TaskResult:
 
 
 def _survey(task: Task, state: HostState) -> None:
-    if state.settings.has_ssh:  # otherwise its Node is its survey
+    if state.settings.nvidia_node_hold and state.scope.operation not in OF_THE_FLEET:
+        _survey_for_hold(task, state)
+    elif state.settings.has_ssh:  # otherwise its Node is its survey
         state.observed.survey = _collect_and_confirm(task, state) if _may_confirm(state) else collect(task, state)
         state.proof.driver_version = state.survey["driver"]["loaded_version"]
         admission.require_gpus(state.as_host(Cluster()))
+
+
+def _survey_for_hold(task: Task, state: HostState) -> None:
+    """A node in repair may be switched off, or lack its GPUs. It is closed all the same."""
+    settings = state.settings
+    if not state.scope.operation.holds_nodes:
+        raise held(settings.nvidia_node_hold)
+    try:
+        state.observed.survey = collect(task, state) if settings.has_ssh else None
+    except Blocker:
+        state.settings, state.observed.is_silent = settings.but(nvidia_node_access="api"), True
+        if settings.nvidia_rollout_drain_tasks:
+            state.notes.append("the host does not answer, so your drain tasks have not run; a later site runs them")
 
 
 def collect(task: Task, state: HostState) -> Survey:
@@ -77,6 +94,24 @@ def _collect_and_confirm(task: Task, state: HostState) -> Survey:
     state.observed.confirmed = answer["confirmed"]
     survey: Survey = answer["survey"]
     return survey
+
+
+def _resolve_for_plan(task: Task, state: HostState) -> None:
+    if state.observed.requests:
+        ask_package_manager(task, state)
+    if driver_versions.are_asked_for(state.settings, state.scope):
+        _list_driver_versions(task, state)
+
+
+def _list_driver_versions(task: Task, state: HostState) -> None:
+    host = state.as_host(Cluster())
+    try:
+        answer = _resolve(task, state, {DRIVER: driver_versions.request(host)}, list_only=True)
+        for refusal in answer["refusals"].values():
+            raise Blocker(**refusal)
+        state.observed.driver_versions = driver_versions.possible(host, answer["offered"][DRIVER])
+    except Blocker as blocker:
+        state.notes.append(f"its driver versions cannot be listed: {blocker.message}")
 
 
 def ask_package_manager(task: Task, state: HostState) -> None:

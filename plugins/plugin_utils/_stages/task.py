@@ -14,7 +14,7 @@ from .._kube.objects import ForeignObject
 from .._model.blockers import Blocker
 from .._model.settings import Settings
 from .._rollout.stores import BadLedger
-from .state import HostState
+from .state import SUMMARY, HostState, write
 
 TaskResult = dict[str, Any]
 
@@ -58,6 +58,11 @@ class Task:
     say: Callable[[str], None]
     # Why Ansible cannot load a file of the user's tasks; empty if it can.
     fault_of_task_file: Callable[[str], str]
+
+    def conclude(self, summary: str) -> None:
+        """Say what the run has come to. The callback `progress` repeats it if anything is printed afterwards."""
+        self.say(summary)
+        write(SUMMARY, summary)
 
     def state(self) -> HostState:
         return HostState.load(self.host)

@@ -1,8 +1,6 @@
 """Takes a host through its change: does each effect that the machine asks for, or hands it to Ansible."""
 
-import fcntl
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 from .._kube.api import ClusterError
 from .._model.blockers import Blocker
@@ -11,8 +9,7 @@ from .._model.steps import Disruption, RemovePod, RunUserTasks, TakeOver, TaskSt
 from .._rollout import events, machine
 from .._rollout.events import Event
 from .._rollout.progress import Action, Change, Phase
-from . import apply, cordon, examining, replanning, report, slots, survey, verify
-from . import state as store
+from . import apply, cordon, examining, narration, replanning, report, shared_looks, slots, survey, verify
 from .state import HostState
 from .task import Task, TaskResult, failure, internal_error
 
@@ -32,6 +29,7 @@ EFFECTS: dict[Action, Callable[[Task, HostState], Event]] = {
     Action.PROVE: verify.prove,
     Action.COUNT_FAILURE: slots.count_failure,
     Action.RECORD_MAINTENANCE: verify.record_maintenance,
+    Action.MARK_HELD: slots.mark_held,
     Action.MARK_OPENING: slots.mark_opening,
     Action.DISCARD_DOWNLOADS: survey.discard_downloads,
     Action.OPEN: cordon.open_node,
@@ -80,10 +78,12 @@ def go_on(task: Task) -> TaskResult:
     tasks, changed = None, False
     while is_changing(state) and not tasks:
         changed |= state.progress.effect.action is Action.STOP_OUR_PODS and _takes_pods_off(state)
+        if not state.event_of_tasks:
+            narration.before_effect(task, state)
         tasks = step(task, state)
     state.save()
     if state.has_failed_include and not is_changing(state):
-        with _lock("report"):  # no host may be left for the last play, which writes it
+        with shared_looks.lock("report"):  # no host may be left for the last play, which writes it
             report.write_files(task, finished=False)
     return NO_TASKS | (tasks or {}) | {"again": state.progress.phase in BEFORE_THE_SLOT, "changed": changed}
 
@@ -112,7 +112,7 @@ def step(task: Task, state: HostState) -> TaskResult | None:
 def give_up_lost(task: Task) -> None:
     """Ansible runs no more tasks for a host that has dropped off SSH, so another host's worker ends its change."""
     for host in filter(HostState.exists, set(task.all_hosts) - set(task.live_hosts)):
-        with _lock("lost"):
+        with shared_looks.lock("lost"):
             state = HostState.load(host)
             if state.event_of_tasks:
                 end_without_host(task, state)
@@ -143,6 +143,7 @@ def change_of(state: HostState) -> Change:
         takes_sick_node=scope.operation.takes_sick_nodes,
         had_driver=state.observed.had_driver,
         removes_driver=state.settings.removes_driver,
+        hold=state.settings.nvidia_node_hold,
     )
 
 
@@ -153,7 +154,7 @@ def _attempt(task: Task, state: HostState) -> Event | TaskResult:
     except Blocker as blocker:
         return events.of_blocker(blocker)
     except ClusterError as error:
-        is_closing = state.progress.phase in (Phase.WAITING_FOR_JOBS, Phase.PREPARING, Phase.CHANGING)
+        is_closing = state.progress.phase in (Phase.WAITING_FOR_JOBS, Phase.HOLDING, Phase.PREPARING, Phase.CHANGING)
         return events.Failed(failure("close_failed" if is_closing else "cluster_failed", error))
     except Exception as error:
         return events.Failed(internal_error(error))
@@ -170,7 +171,7 @@ def _do_effect(task: Task, state: HostState) -> Event | TaskResult:
         return EFFECTS[effect.action](task, state)
     if effect.role:
         tasks = apply.tasks(task, state, effect)
-    elif hook := _users_tasks(state.settings, effect.action):
+    elif (hook := _users_tasks(state.settings, effect.action)) and not state.observed.is_silent:
         tasks = {"hook": str(on_controller(hook))}
     else:
         return events.Done()
@@ -185,14 +186,6 @@ def _users_tasks(settings: Settings, action: Action) -> str:
         Action.RUN_RESUME_TASKS: settings.nvidia_rollout_resume_tasks,
     }
     return files[action]
-
-
-@contextmanager
-def _lock(name: str) -> Iterator[None]:
-    """Among the workers of this run."""
-    with store.path(f"{name}.lock").open("w") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        yield
 
 
 def _takes_pods_off(state: HostState) -> bool:

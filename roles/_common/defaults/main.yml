@@ -22,6 +22,7 @@ nvidia_node_name: ""
 nvidia_node_access: host
 nvidia_node_gpu_count: 0
 nvidia_node_timeout: 300
+nvidia_node_hold: ""
 nvidia_node_labels: {}
 nvidia_node_taint: gpufleet.stack/unproven=true:NoSchedule
 nvidia_node_auto_taint: false
@@ -41,12 +42,15 @@ nvidia_rollout_drain_tasks: ""
 nvidia_rollout_resume_tasks: ""
 nvidia_rollout_retry: false
 nvidia_rollout_abort: false
+nvidia_rollout_reason: ""
 nvidia_rollout_state_dir: ~/.ansible/gpufleet
 nvidia_rollout_adopt_operator: false
 nvidia_maintain_tasks: ""
 nvidia_maintain_interval: 518400
 nvidia_uninstall_confirm: false
 nvidia_report_dir: gpufleet-reports
+nvidia_report_fail_on: [failed, unreachable, blocked, unproven, deferred]
+nvidia_report_driver_versions: false
 nvidia_import_path: ""
 nvidia_import_output: gpufleet-imported.yml
 nvidia_import_overwrite: false

@@ -105,6 +105,12 @@ argument_specs:
           that has died, or a Node that was deleted in mid-change, is given up after as long.
         type: int
         default: 300
+      nvidia_node_hold:
+        description: >-
+          A reason, such as a ticket, to take the node out for repair. C(site) closes it, and every run leaves it alone.
+          Without this again, C(site) proves the node and opens it.
+        type: str
+        default: ""
       nvidia_node_labels:
         description: Labels to put on the Node. Driver pools match them, also with no cluster.
         type: dict
@@ -192,9 +198,14 @@ argument_specs:
         type: bool
         default: false
       nvidia_rollout_abort:
-        description: Open the nodes that we have closed and not yet changed, and start no other.
+        description: >-
+          Stop the runs that are going now, open the nodes that we have closed and not yet changed, and start no other.
         type: bool
         default: false
+      nvidia_rollout_reason:
+        description: Why you pause or abort. The other runs and the playbook C(status) show it.
+        type: str
+        default: ""
       nvidia_rollout_state_dir:
         description: Where the controller keeps the slots of hosts without a cluster.
         type: path
@@ -220,6 +231,15 @@ argument_specs:
         description: Where the report is written, on the controller.
         type: path
         default: gpufleet-reports
+      nvidia_report_fail_on:
+        description: The statuses of a host that make the run fail. Leave C(deferred) out to let a busy node pass.
+        type: list
+        elements: str
+        default: [failed, unreachable, blocked, unproven, deferred]
+      nvidia_report_driver_versions:
+        description: Have C(plan) list the driver versions that each host could take. It then reads the repositories.
+        type: bool
+        default: false
       nvidia_import_path:
         description: >-
           The file, or directory of files, that the C(import_operator) playbook reads. If empty, it reads the cluster.

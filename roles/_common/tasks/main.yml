@@ -2,6 +2,9 @@
 - name: Survey and plan
   ansible.builtin.import_tasks: plan.yml
 
+- name: Apply the cluster objects
+  ansible.builtin.import_tasks: objects.yml
+
 # With the `when` of apply.yml here, the waves would come in the order of the hosts.
 - name: Apply
   ansible.builtin.include_tasks: apply.yml

@@ -10,8 +10,3 @@
   run_once: true
   ignore_errors: false
   register: _nvidia_fleet
-
-- name: Apply the cluster objects
-  gpufleet.stack._stage:
-    name: objects
-  run_once: true

@@ -3,7 +3,7 @@
   gpufleet.stack._stage:
     name: prove_host
 
-- name: Label the Nodes, check them through the cluster, and open those that are proven
+- name: Check the Nodes through the cluster, if there is one
   gpufleet.stack._stage:
     name: prove_cluster
   run_once: true

@@ -4,7 +4,7 @@
     checks: [next_boot]
   when: _nvidia_steps.reboot | selectattr('check_module') | length > 0
 
-- name: Reboot
+- name: Reboot, if the plan says so
   ansible.builtin.reboot:
     reboot_timeout: 1800  # GPU servers take long over their self-test
     # SSH answers before the units that set the GPUs up have run. This one exits with 0 once they have.

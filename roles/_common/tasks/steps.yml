@@ -1,7 +1,7 @@
 ---
 # The rollout's state machine says what comes next: the drain tasks, the maintenance tasks, each role, each role's
 # rollback, and the resume tasks. It closes, proves and opens the node in between. docs/architecture.md draws it.
-- name: Go on with the change
+- name: Do what is due between the steps, such as a drain or the checks
   gpufleet.stack._stage:
     name: advance
     waiting_for: "{{ nvidia_rollout_waiting_for | default([]) }}"

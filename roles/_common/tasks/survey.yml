@@ -24,12 +24,12 @@
 
 # A `when` alone costs a worker process for each host that it spares. end_role runs on to a marker that is tagged
 # `always`, and crashes if --skip-tags has removed that. With the same tag it is removed too, and the `when` decides.
-- name: Spare the hosts that lack no package
+- name: Spare the hosts that have no question for their package manager
   ansible.builtin.meta: end_role
   when: inventory_hostname not in _nvidia_matched.hosts_with_requests
   tags: [always]
 
-- name: Resolve the packages that the host lacks
+- name: Ask the package manager, and change nothing
   gpufleet.stack._stage:
     name: resolve
   when: inventory_hostname in _nvidia_matched.hosts_with_requests

@@ -1,0 +1,3 @@
+---
+- name: Run gpufleet.stack.pause
+  ansible.builtin.import_playbook: gpufleet.stack.pause

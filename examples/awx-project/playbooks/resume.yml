@@ -1,0 +1,3 @@
+---
+- name: Run gpufleet.stack.resume
+  ansible.builtin.import_playbook: gpufleet.stack.resume

@@ -1,0 +1,3 @@
+---
+- name: Run gpufleet.stack.status
+  ansible.builtin.import_playbook: gpufleet.stack.status

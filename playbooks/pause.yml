@@ -1,0 +1,17 @@
+---
+- name: Pause every rollout
+  hosts: "{{ _nvidia_hosts_or_localhost }}"
+  vars_files: [vars/hosts.yml]
+  gather_facts: false
+  strategy: ansible.builtin.linear
+  tags: [always]
+  tasks:
+    - name: Read the settings
+      gpufleet.stack._settings:
+        run: pause
+      run_once: true
+
+    - name: Pause the rollouts
+      gpufleet.stack._stage:
+        name: pause
+      run_once: true

@@ -1,0 +1,19 @@
+---
+- name: Show the fleet and its rollouts as they stand
+  hosts: "{{ _nvidia_hosts_or_localhost }}"
+  vars_files: [vars/hosts.yml]
+  gather_facts: false
+  strategy: ansible.builtin.linear
+  tags: [always]
+  vars:
+    _nvidia_run: status
+  tasks:
+    - name: Read the settings, and the hosts that have no cluster
+      ansible.builtin.import_role:
+        name: gpufleet.stack._common
+        tasks_from: fleet.yml
+
+    - name: Show the status
+      gpufleet.stack._stage:
+        name: status
+      run_once: true
