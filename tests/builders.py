@@ -1,5 +1,6 @@
 """Builds surveys and settings for tests of planning."""
 
+from ansible_collections.gpufleet.stack.plugins.module_utils._checks import _proof
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.cluster import Cluster, Node
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.operations import SITE
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.plan import Host, Scope
@@ -97,7 +98,7 @@ def survey(system=("debian", "13", "trixie"), gpus=(H100,), **changes):
         "cdi_problems": ["missing"],
         "device_links": True,
         "files": {},
-        "proof": {"format": 1, "stack": "", "gpu_count": 0, "checks": {}},
+        "proof": _proof.blank(),
         **changes,
     }
 

@@ -1,6 +1,7 @@
 """Made-up reports, for the tests of what is rendered from them and for the picture in the docs."""
 
 import uuid
+import zlib
 
 CHECKS = ("driver", "health", "fabric", "cuda", "next_boot", "toolkit", "dra", "workload", "metrics")
 RESET = "Drain the node, then reset the GPU (nvidia-smi --gpu-reset) or reboot."
@@ -8,7 +9,12 @@ RESET = "Drain the node, then reset the GPU (nvidia-smi --gpu-reset) or reboot."
 
 def check(status="pass", message="as expected", fix="", on=True, code="fault"):
     finding = {"code": code, "gpu": "", "severity": status, "remedy": "person", "message": message}
-    found = {"time": None, "measurements": {}, "findings": [finding] if status in ("warn", "fail") else []}
+    found = {
+        "time": None,
+        "recalled": False,
+        "measurements": {},
+        "findings": [finding] if status in ("warn", "fail") else [],
+    }
     return {"status": status, "message": message, "fix": fix, **found, "on": on}
 
 
@@ -27,6 +33,8 @@ def gpu(seed, number=0, **changes):
         "uuid": f"GPU-{uuid.uuid5(uuid.NAMESPACE_DNS, f'{seed}.{number}')}",
         "address": f"0000:{0x18 + 0x20 * number:02x}:00.0",
         "product": "NVIDIA H100 80GB HBM3",
+        "serial": f"165{zlib.crc32(f'{seed}.{number}'.encode()):010}",
+        "vbios": "96.00.74.00.01",
         "memory_mib": 81559,
         "mig_capable": True,
         "busy": False,
@@ -44,6 +52,10 @@ def host(status="ready", reason="proven", *, checks=None, plan=None, **changes):
         "node": "",
         "gpu_count": 8,
         "gpus": [],
+        "known_gpus": [],
+        "os": "ubuntu 24.04",
+        "kernel": "6.8.0-90-generic",
+        "driver_versions": None,
         "driver_version": "580.178.04",
         "driver_pool": None,
         "notes": [],
@@ -83,8 +95,10 @@ def busy(*pods):
 
 
 def report(hosts, **changes):
-    ok = changes.get("finished", True) and all(h["status"] in ("ready", "pending", "skipped") for h in hosts.values())
+    fail_on = changes.get("fail_on", ["failed", "unreachable", "blocked", "unproven", "deferred"])
+    ok = changes.get("finished", True) and not any(each["status"] in fail_on for each in hosts.values())
     run = {"format": 1, "ok": ok, "finished": True, "playbook": "site", "check_mode": False}
+    run |= {"fail_on": fail_on, "started": "2026-12-29T03:00:00Z", "ended": "2026-12-29T03:04:00Z", "rollouts": []}
     return {**run, "hosts": hosts, "unlisted_nodes": None, **changes}
 
 

@@ -13,11 +13,15 @@ from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning import ho
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._rollout import events, liveness, stores
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._rollout.progress import Action
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._stages import (
+    allocations,
     availability,
     cordon,
     objects,
+    orders,
     plan,
     report,
+    rollouts,
+    shared_looks,
     slots,
     state,
     verify,
@@ -32,10 +36,11 @@ class OnePoll:
 
     timeout = 0
 
-    def __init__(self, *_, **__):
-        pass
+    def __init__(self, *_, before_each=lambda: None, **__):
+        self._before_each = before_each
 
     def __iter__(self):
+        self._before_each()
         yield
 
     def waiting_for(self, _what):
@@ -44,7 +49,8 @@ class OnePoll:
 
 @contextlib.contextmanager
 def in_place_of_the_real_world(world):
-    def run_drain(_api, name, rules, _poll):
+    def run_drain(_api, name, rules, poll):
+        list(poll)
         host = world.hosts[name]
         if host.has_pod and rules.evicts and world.chance.random() < 0.8:
             world.promises.before_eviction()
@@ -95,9 +101,13 @@ def in_place_of_the_real_world(world):
         slots: {"Poll": OnePoll, "time": clock, "MOST_TASKS": MOST_STEPS},
         cordon: {"Poll": OnePoll},
         verify: {"time": clock},
+        shared_looks: {"lately": lambda _key, _seconds, look: look()},
         availability: {"down_lately": availability.down},
+        allocations: {"of": lambda _: {}},
+        orders: {"time": clock},
+        rollouts: {"time": clock},
         planning: {"plan": hosts.plan},
-        plan: {"_allocator_templates": lambda *_: {}},
+        plan: {"_note_allocator_templates": lambda *_: None},
         objects: {"plan": lambda *_: None, "prune": lambda *_: False},
         report: {"write_files": lambda *_, **__: None},
         drain: {"run": run_drain},

@@ -6,7 +6,7 @@ hosts needs too is in its declaration, in module_utils/_components.
 
 from collections.abc import Mapping
 
-from .._model.cluster import Node
+from .._model.cluster import Node, Object
 from .._model.cluster_checks import ClusterCheck
 from .._model.cluster_needs import ClusterNeeds
 from .._model.plan import Host, Plan, Scope
@@ -18,7 +18,7 @@ from .._model.steps import Step
 from .._packages.desired_sets import DesiredSet
 
 # Of a role that can run as pods, the settings that shape no cluster object. Each follows the role's name.
-PER_HOST = ("enabled", "state", "mode", "package_version", "adopt", "address")
+PER_HOST = ("enabled", "state", "mode", "package_version", "adopt", "address", "configs")
 # These say where packages come from, and may differ between hosts that get the same.
 ABOUT_THE_SOURCE = ("repo_enabled", "repo_url", "repo_key", "adopt")
 
@@ -30,6 +30,8 @@ class Component:
     operator_part = ""
     # The ServiceAccounts of its pods that need the host. OpenShift has to be told.
     privileged_accounts: tuple[str, ...] = ()
+    # The settings in which its pods may differ between Nodes. It then has a DaemonSet for each variant.
+    variant_settings: tuple[str, ...] = ()
 
     def __init__(self, role: str) -> None:
         self.role = role
@@ -42,7 +44,8 @@ class Component:
 
     def cluster_wide_settings(self) -> list[str]:
         """Name the settings that shape its cluster objects, others' too. All hosts that have it must agree on them."""
-        return self._settings_but(*PER_HOST) if self.role in CLUSTER_ROLES else []
+        shared = self._settings_but(*PER_HOST) if self.role in CLUSTER_ROLES else []
+        return [name for name in shared if name not in self.variant_settings]
 
     def target_settings(self) -> list[str]:
         """Name the settings that decide what a change does on a host. A change of one starts a new rollout."""
@@ -71,6 +74,12 @@ class Component:
         """Raise a Blocker unless the Node can run its pod. Return any steps beyond the Node's label."""
         return []
 
+    def assign_variants(
+        self, wanting: Mapping[str, Settings], nodes: Mapping[str, Node], daemon_sets: list[Object]
+    ) -> Mapping[str, str]:
+        """Return, for each Node that is `wanting` its pod, the value of its label. Only with `variant_settings`."""
+        return {}
+
     def allow_removal_of_pod(self, role: str, host: Host, node: Node) -> None:
         """Raise a Blocker if it needs the pod of `role` to stay on the Node."""
 
@@ -87,6 +96,9 @@ class Component:
     def cluster_checks(self) -> Mapping[str, ClusterCheck]:
         """Return, by name, the functions of its checks that go through the API server."""
         return {}
+
+    def require_means_for_checks(self, host: Host, result: Plan) -> None:
+        """Raise a Blocker if the host will lack what one of its checks in `result` needs."""
 
     def why_check_cannot_run(self, check: str, host: Host) -> str:
         """Say why a check must be left out although it is switched on; empty if it need not."""

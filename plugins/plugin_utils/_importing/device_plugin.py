@@ -1,75 +1,95 @@
-"""The device plugin's configuration in force under the operator: its MIG strategy, and how it shares GPUs."""
+"""The device plugin's configurations under the operator: their MIG strategy, and how they share GPUs."""
 
+from typing import Any
+
+from .._components.device_plugin.configs import LABEL, SETTING
+from .._components.device_plugin.variants import SETTINGS
 from .._model.roles import DEVICE_PLUGIN
-from .._model.wording import some
+from .._model.specs import DEFAULTS
 from . import config_maps
-from .model import HELM, Import, Source, Variable
+from .model import HELM, BadInput, Import, Source, Variable
 from .selection import Selection
 
-BLOCK, LABEL = "devicePlugin.config", "nvidia.com/device-plugin.config"
+BLOCK = "devicePlugin.config"
 STRATEGY, ENV = f"{DEVICE_PLUGIN}_mig_strategy", f"{DEVICE_PLUGIN}_env"
 # With both, the plugin uses the first.
 SHARING = {"mps": "mps", "timeSlicing": "time_slicing"}
 
 
 def carry(stack: Source, chosen: Selection, result: Import) -> None:
+    """The entry that is in force gives the role's own settings. The others are for the Nodes whose label names them."""
     result.leave_out_env(ENV, "DEVICE_LIST_STRATEGY", "our plugin hands GPUs out by CDI")
-    config = _configuration(stack, chosen, result)
-    _strategy(stack, config, result)
-    if config and (method := next((each for each in SHARING if config.peek(f"sharing.{each}.resources")), None)):
-        _sharing(config, method, result)
-
-
-def _configuration(stack: Source, chosen: Selection, result: Import) -> Source | None:
+    is_strategy_passed = _passes_a_strategy(stack, result)
     holder, path = config_maps.data_of(stack, BLOCK, chosen.config_maps, result)
     if not (stack.take(f"{BLOCK}.name") or holder.peek(path)):
-        return None
-    entry = _entry_in_force(stack, chosen, result)
-    if not entry:
-        return None
+        return
     data = holder.peek(path)
-    if not isinstance(data, dict) or not isinstance(data.get(entry), str):
+    entries = [name for name, text in data.items() if isinstance(text, str)] if isinstance(data, dict) else []
+    in_force, labelled = _entry_in_force(stack, chosen), {labels.get(LABEL) for labels in chosen.nodes.values()}
+    for entry in sorted(set(filter(None, {in_force, *labelled})) - set(entries)):
         result.warnings.append(
             f"{stack}: the entry {entry} of {BLOCK} is not in the input, so any GPU sharing is lost. "
             f"Add its ConfigMap to the input, or set {DEVICE_PLUGIN}_sharing."
         )
-        return None
-    holder.taken.add((*path.split("."), entry))
-    config = Source(
-        "Device plugin configuration", entry, config_maps.mapping_in(data[entry], holder, f"{path}.{entry}")
-    )
-    result.sources.append(config)
-    config.take("version")
-    return config
+    if not (in_force or entries or chosen.nodes):
+        result.warnings.append(
+            f"{stack}: {BLOCK} has no default and its ConfigMap is not in the input, so any GPU sharing is lost."
+        )
+    if in_force in entries:
+        _translate(_read(holder, path, in_force, result), result, is_strategy_passed=is_strategy_passed)
+
+    configs: dict[str, dict[str, Any]] = {}
+    for entry in (entry for entry in entries if entry != in_force):
+        try:
+            configs[entry] = _overrides(_read(holder, path, entry, result), result, is_strategy_passed)
+        except BadInput as error:
+            if entry in labelled:
+                raise
+            result.ignored.append(f"The entry {entry} of {BLOCK}, which no Node is known to have: {error}")
+    if configs:
+        configs |= {in_force: {}} if in_force in entries else {}
+        result.variables[SETTING] = Variable(configs, f"{stack}: {BLOCK}. A Node gets the one in its label {LABEL}")
 
 
-def _entry_in_force(stack: Source, chosen: Selection, result: Import) -> str:
-    """A Node has the entry in its label, or else the default, or else none. We have one for all Nodes."""
+def _entry_in_force(stack: Source, chosen: Selection) -> str:
+    """A Node has the entry in its label, or else the default, or else none."""
     default = str(stack.take(f"{BLOCK}.default") or "")
-    by_node = {node: str(labels.get(LABEL) or default) for node, labels in chosen.nodes.items()}
-    if len(set(by_node.values())) == 1:
-        return next(iter(by_node.values()))
-    if others := [node for node, entry in by_node.items() if entry != default]:
-        result.warnings.append(
-            f"The label {LABEL} gives {some(others)} another configuration. Here all nodes share one."
-        )
-    elif not default:
-        result.warnings.append(
-            f"{stack}: {BLOCK} has no default, so it holds only on Nodes with the label {LABEL}, and any GPU sharing "
-            f"is lost. Add the GPU Nodes and the ConfigMap to the input, or set {DEVICE_PLUGIN}_sharing."
-        )
-    return default
+    on_nodes = {str(labels.get(LABEL) or default) for labels in chosen.nodes.values()}
+    return on_nodes.pop() if len(on_nodes) == 1 else default
 
 
-def _strategy(stack: Source, config: Source | None, result: Import) -> None:
+def _passes_a_strategy(stack: Source, result: Import) -> bool:
     """The operator passes mig.strategy in the environment, which beats the plugin's file and yields to the user's."""
     if strategy := result.env_value(ENV, "MIG_STRATEGY"):
         result.variables[STRATEGY] = Variable(strategy, f"{stack}: MIG_STRATEGY in devicePlugin.env")
         result.leave_out_env(ENV, "MIG_STRATEGY", f"it is {STRATEGY} here")
     # The chart has a strategy unless it is emptied.
-    is_passed = STRATEGY in result.variables or (stack.kind == HELM and stack.peek("mig.strategy") != "")
-    if config and not is_passed and (strategy := config.take("flags.migStrategy")):
+    return STRATEGY in result.variables or (stack.kind == HELM and stack.peek("mig.strategy") != "")
+
+
+def _read(holder: Source, path: str, entry: str, result: Import) -> Source:
+    holder.taken.add((*path.split("."), entry))
+    tree = config_maps.mapping_in(holder.peek(path)[entry], holder, f"{path}.{entry}")
+    config = Source("Device plugin configuration", entry, tree)
+    config.take("version")
+    result.sources.append(config)
+    return config
+
+
+def _overrides(config: Source, result: Import, is_strategy_passed: bool) -> dict[str, Any]:
+    """Return an entry's fields. It inherits nothing from the entry in force, so what that sets is set back."""
+    own = Import(warnings=result.warnings, ignored=result.ignored)
+    _translate(config, own, is_strategy_passed=is_strategy_passed)
+    inherited = [name for name in SETTINGS if name in result.variables and (name != STRATEGY or not is_strategy_passed)]
+    values = {name: DEFAULTS[name] for name in inherited} | {name: each.value for name, each in own.variables.items()}
+    return {name.removeprefix(f"{DEVICE_PLUGIN}_"): value for name, value in values.items()}
+
+
+def _translate(config: Source, result: Import, *, is_strategy_passed: bool) -> None:
+    if not is_strategy_passed and (strategy := config.take("flags.migStrategy")):
         result.put(STRATEGY, strategy, config, "flags.migStrategy")
+    if method := next((each for each in SHARING if config.peek(f"sharing.{each}.resources")), None):
+        _sharing(config, method, result)
 
 
 def _sharing(config: Source, method: str, result: Import) -> None:

@@ -50,12 +50,15 @@ def wait_until_unpublished(api: Api, node: str, say: Say) -> None:
 
 def cordoning(node: Node, *, untouched: bool, **notes: str) -> nodes.Change:
     """`untouched`: no change has begun, so the Node can be opened again without a proof."""
-    running = [names.node_label(role) for role in CLUSTER_ROLES if node.runs(role)]
+    running = {names.node_label(role): node.variant(role) for role in CLUSTER_ROLES if node.runs(role)}
+    # A label that came with the change is not one to put back.
+    labels = node.labels_to_restore | (running if untouched or not node.closure else {})
+    variants = {label: value for label, value in labels.items() if value != names.PLAIN_VARIANT}
     closure = {
         "format": FORMAT,
         "cordoned": not node.cordoned or _has_our_cordon(node),
-        # A label that came with the change is not one to put back.
-        "labels": sorted({*labels_to_restore(node), *(running if untouched or not node.closure else ())}),
+        "labels": sorted(labels),
+        **({"variants": variants} if variants else {}),
         "untouched": untouched,
         **({"hold": node.hold} if node.hold and untouched else {}),
     }
@@ -65,10 +68,6 @@ def cordoning(node: Node, *, untouched: bool, **notes: str) -> nodes.Change:
 def noting(entries: Mapping[str, object], node: Node) -> nodes.Change:
     noted = {names.CLOSED_ANNOTATION: json.dumps({**node.closure, **entries})} if node.closure else {}
     return nodes.Change(annotations=noted)
-
-
-def labels_to_restore(node: Node) -> dict[str, str]:
-    return dict.fromkeys((node.closure or {}).get("labels", []), "true")
 
 
 def reopening(node: Node) -> nodes.Change:

@@ -55,6 +55,10 @@ def pods(api: Api, *, only_ours: bool = False, on_node: str = "") -> dict[str, l
     return by_node
 
 
+def own_daemon_sets(api: Api) -> list[Object]:
+    return list(api.items("apps/v1", "DaemonSet", label_selector=OWN_PODS))
+
+
 def devices(api: Api, on_node: str = "") -> dict[str, list[Device]]:
     by_node: dict[str, list[Device]] = {}
     fields = f"spec.driver={names.GPU_DRIVER}" + (f",spec.nodeName={on_node}" if on_node else "")

@@ -10,12 +10,12 @@ from .._model.names import COMPONENT_LABEL, TEMPLATE_ANNOTATION, component
 from .._model.roles import CLUSTER_ROLES, DCGM, EXPORTER
 from .._model.settings import Settings
 from .api import Api
-from .reading import OWN_PODS
+from .reading import own_daemon_sets
 
 
 def for_auto(api: Api, cluster: Cluster, settings: Settings) -> dict[str, str]:
     """Return, by role, the version that the cluster runs or, if it has none, the one to install."""
-    daemon_sets = list(api.items("apps/v1", "DaemonSet", label_selector=OWN_PODS))
+    daemon_sets = own_daemon_sets(api)
     installed = {}
     for role in CLUSTER_ROLES:
         own = [item for item in daemon_sets if item["metadata"]["labels"].get(COMPONENT_LABEL) == component(role)]

@@ -1,5 +1,7 @@
 """Renders the roles' templates into cluster objects."""
 
+from collections.abc import Mapping
+
 import jinja2
 import yaml
 
@@ -39,6 +41,24 @@ def render(settings: Settings, needs: ClusterNeeds) -> dict[str, list[Object]]:
     return {role: render_role(role, settings, needs) for role in ([COMMON, *roles] if roles else [])}
 
 
+def variant_of(daemon_set: Object, role: str) -> str:
+    return str(daemon_set["spec"]["template"]["spec"]["nodeSelector"][names.node_label(role)])
+
+
+def templates_for_node(rendered: Mapping[str, list[Object]], variants: Mapping[str, str]) -> dict[str, dict[str, str]]:
+    """Return, by role and DaemonSet, the digests of the pod templates for a Node that has these variants."""
+    return {
+        role: template_digests(
+            [
+                item
+                for item in objects
+                if item["kind"] == "DaemonSet" and variant_of(item, role) == variants.get(role, names.PLAIN_VARIANT)
+            ]
+        )
+        for role, objects in rendered.items()
+    }
+
+
 def template_digests(objects: list[Object]) -> dict[str, str]:
     """Return, by DaemonSet, the digest of its pod template."""
     templates = {item["metadata"]["name"]: item["spec"]["template"] for item in objects if item["kind"] == "DaemonSet"}
@@ -50,7 +70,18 @@ def device_request(resource_api: str, name: str, **fields: object) -> Object:
 
 
 def render_role(role: str, settings: Settings, needs: ClusterNeeds) -> list[Object]:
-    variables = _variables(role, settings, needs)
+    variants = needs.variants.get(role) or {names.PLAIN_VARIANT: {}}
+    # What the variants have in common, such as their account, comes once.
+    objects = {
+        (item["kind"], item["metadata"].get("namespace"), item["metadata"]["name"]): item
+        for variant in sorted(variants)
+        for item in _render_variant(role, variant, settings.but(**variants[variant]), needs)
+    }
+    return sorted(objects.values(), key=rank)
+
+
+def _render_variant(role: str, variant: str, settings: Settings, needs: ClusterNeeds) -> list[Object]:
+    variables = _variables(role, settings, needs) | {"variant": variant}
     objects: list[Object] = []
     for path in sorted((ROLES_DIRECTORY / role / "templates").glob("*.yml.j2")):
         text = _environment.get_template(f"{role}/templates/{path.name}").render(variables)
@@ -61,7 +92,7 @@ def render_role(role: str, settings: Settings, needs: ClusterNeeds) -> list[Obje
         _mark(item, names.component(role), settings.nvidia_cluster_namespace)
         if item["kind"] == "DaemonSet":
             pod_settings.add_device_root(item, settings)
-    return sorted(objects, key=rank)
+    return objects
 
 
 def ownership_labels(component: str, instance: str) -> dict[str, str]:

@@ -1,13 +1,14 @@
 """What a user should know about the objects that the settings give."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from .._components.dcgm import gpu_access
 from .._components.dcgm_exporter import releases
-from .._model import images
+from .._model import images, names
 from .._model.cluster_needs import ClusterNeeds
 from .._model.roles import DCGM_ROLES, DRA, EXPORTER
 from .._model.settings import Settings
+from .._model.wording import some
 
 
 def of_render(settings: Settings, needs: ClusterNeeds) -> list[str]:
@@ -49,3 +50,12 @@ def _newer_versions(settings: Settings, roles: Collection[str]) -> str:
         if role in roles and settings.of(role).version == "auto"
         if images.is_older(settings.image_version(role), image.newest)
     )
+
+
+def of_variants(assigned: Mapping[str, Mapping[str, str]]) -> list[str]:
+    """Say which label each group of hosts needs, where it is not the plain one. `assigned` is by host and role."""
+    hosts_by_label: dict[str, list[str]] = {}
+    for host, variants in assigned.items():
+        for role in (role for role in variants if variants[role] != names.PLAIN_VARIANT):
+            hosts_by_label.setdefault(f"{names.node_label(role)}={variants[role]}", []).append(host)
+    return [f"The Nodes of {some(hosts)} need the label {label}." for label, hosts in hosts_by_label.items()]

@@ -47,7 +47,20 @@ class Node:
         return int(text) if text.isdecimal() else 0
 
     def runs(self, role: str) -> bool:
-        return self.labels.get(names.node_label(role)) == "true"
+        value = self.labels.get(names.node_label(role), "")
+        return value == names.PLAIN_VARIANT or value.startswith(names.VARIANT_PREFIX)
+
+    def variant(self, role: str) -> str:
+        """Return the value of the role's label, now or when the Node is opened. Empty if it has no such pod."""
+        label = names.node_label(role)
+        return self.labels[label] if self.runs(role) else self.labels_to_restore.get(label, "")
+
+    @property
+    def labels_to_restore(self) -> dict[str, str]:
+        """The labels that brought our pods to it before it was closed."""
+        variants = self.noted(names.CLOSED_ANNOTATION, {"variants": {}})["variants"]
+        labels = (self.closure or {}).get("labels", [])
+        return {label: str(variants.get(label, names.PLAIN_VARIANT)) for label in labels}
 
     @property
     def is_down(self) -> bool:
@@ -57,7 +70,7 @@ class Node:
 
     def has(self, role: str) -> bool:
         """Whether the role's pod runs here, or will again when the Node is opened."""
-        return self.runs(role) or names.node_label(role) in (self.closure or {}).get("labels", [])
+        return bool(self.variant(role))
 
     @property
     def own_labels(self) -> dict[str, str]:

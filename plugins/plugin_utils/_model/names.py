@@ -10,6 +10,8 @@ COMPONENT_LABEL = "gpufleet.stack/component"
 OPERAND_LABEL = "nvidia.com/gpu.deploy."
 POOL_LABEL = "gpufleet.stack/driver-pool"
 MPS_LABEL = "gpufleet.stack/mps"
+# The values of a role's Node label: that of its plain DaemonSet, and what those of its others begin with.
+PLAIN_VARIANT, VARIANT_PREFIX = "true", "config-"
 
 LABELS_ANNOTATION = "gpufleet.stack/labels"
 CLOSED_ANNOTATION = "gpufleet.stack/closed"

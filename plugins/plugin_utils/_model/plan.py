@@ -51,6 +51,8 @@ class Host:
     cluster: Cluster = field(default_factory=Cluster)
     # The name of its driver pool; empty if it has none, and None if this run does not decide that.
     pool: str | None = None
+    # By role, the value that its Node label is to have, for those that may have several.
+    variants: dict[str, str] = field(default_factory=dict)
     # By role and DaemonSet, the digests of the pod templates that the settings give.
     templates: dict[str, dict[str, str]] = field(default_factory=dict)
     # The target of the change that an earlier run has left half done; None if there is none.

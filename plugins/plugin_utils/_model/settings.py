@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from ...module_utils._components._registry import DECLARATIONS
 from ...module_utils._system._systemd import unit_name
 from .images import IMAGES
-from .roles import DRIVER, VALIDATION
+from .roles import DCGM, DRIVER, VALIDATION
 from .specs import DEFAULTS
 from .variables import Variables
 
@@ -156,6 +156,8 @@ class Settings(Variables):
             return DECLARATIONS[role].runs_on == "host"
         if self.nvidia_dcgm_mode == "auto":
             return not self.nvidia_cluster_enabled
+        if self.nvidia_dcgm_mode == "engine_on_host":
+            return role == DCGM
         return self.nvidia_dcgm_mode == "host"
 
     def wants_pods(self, role: str) -> bool:

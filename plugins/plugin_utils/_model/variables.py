@@ -147,12 +147,13 @@ class Variables:
     nvidia_device_plugin_shared_names: list[str]
     nvidia_device_plugin_rename_shared: bool
     nvidia_device_plugin_one_replica_per_pod: bool
+    nvidia_device_plugin_configs: Any
     nvidia_device_plugin_args: list[str]
     nvidia_device_plugin_env: Any
     nvidia_device_plugin_resources: dict[str, Any]
     nvidia_dcgm_enabled: bool
     nvidia_dcgm_state: Literal["present", "latest", "absent"]
-    nvidia_dcgm_mode: Literal["auto", "cluster", "host"]
+    nvidia_dcgm_mode: Literal["auto", "cluster", "host", "engine_on_host"]
     nvidia_dcgm_gpu_access: Literal["auto", "runtime"]
     nvidia_dcgm_package_version: str
     nvidia_dcgm_repository: str

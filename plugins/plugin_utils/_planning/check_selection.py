@@ -26,6 +26,13 @@ def select(host: Host, result: Plan) -> None:
     result.checks_on_host = [name for name in result.checks if _runs_on_host(host, name)]
 
 
+def require_means(host: Host, result: Plan) -> None:
+    """Raise a Blocker if a check that the run owes could not pass, and so would keep a changed node closed."""
+    if host.scope.operation.plans_roles:
+        for component in COMPONENTS.values():
+            component.require_means_for_checks(host, result)
+
+
 def keep_harmless(result: Plan, node: Node | None) -> None:
     """For a deferred host, keep the checks that disturb nothing and that do not depend on its pending steps."""
     pending = {step.role for step in result.steps} - {DRIVER}

@@ -39,13 +39,14 @@ def plan(found: Host) -> Plan:
         maintenance.plan(host, result)
     result.target = targets.digest(host, result.driver_version)
     result.target_in_0_2 = targets.digest_in_0_2(host, result.driver_version)
+    check_selection.select(host, result)
     if not result.blockers:
         try:
+            check_selection.require_means(host, result)
             guard.decide(found, result)
         except Blocker as blocker:
             result.blockers.append(blocker)
     rollbacks.reconcile_with_record(host, result)
-    check_selection.select(host, result)
     return result
 
 
@@ -100,7 +101,8 @@ def _pod_steps(host: Host, result: Plan, role: str) -> list[Step]:
     steps = COMPONENTS[role].plan_pods(host, result, node)
     if node.runs(role) or role in result.set_aside:
         return steps
-    return [*steps, AddPod(role=role, summary=f"label the Node {names.node_label(role)}=true")]
+    label = f"{names.node_label(role)}={host.variants.get(role, names.PLAIN_VARIANT)}"
+    return [*steps, AddPod(role=role, summary=f"label the Node {label}")]
 
 
 def _descriptive_labels(host: Host) -> list[Step]:

@@ -3,6 +3,8 @@
 from collections import Counter
 from dataclasses import replace
 
+from .._components.device_plugin import configs
+from .._components.driver import versions as driver_versions
 from .._components.driver.pools import Pool
 from .._kube import reading, versions
 from .._kube.api import ClusterError
@@ -18,7 +20,6 @@ from .._rollout.progress import Progress
 from . import allocations
 from . import state as store
 from .state import HostState
-from .survey import lists_driver_versions
 from .task import RunStopped, Task, TaskResult, connect, stopped_by, stopping_only
 
 CLUSTER, INVENTORY, UNLISTED = "cluster", "inventory", "unlisted"
@@ -53,11 +54,12 @@ def run(task: Task) -> TaskResult:
             with stopping_only(state):
                 state.observed.requests = planning.package_requests(state.as_host(cluster))
         state.save()
-    return {
-        "hosts_with_requests": [
-            state.name for state in states if state.observed.requests or lists_driver_versions(state)
-        ]
-    }
+    return {"hosts_with_requests": [state.name for state in states if _asks_its_package_manager(state)]}
+
+
+def _asks_its_package_manager(state: HostState) -> bool:
+    lists_versions = driver_versions.are_asked_for(state.settings, state.scope) and not state.blocker
+    return bool(state.observed.requests) or lists_versions
 
 
 def unlisted_nodes(
@@ -99,7 +101,7 @@ def _match_nodes(members: list[HostState], index: NodeIndex) -> None:
 
 
 def _find_held_nodes(unmatched: list[HostState], cluster: Cluster) -> None:
-    """A host in repair may not say which Node it is, and that may be deleted. The ledger knows what was closed for it."""
+    """A host in repair may not say which Node it is, or have none. The ledger knows what was closed for it."""
     if not unmatched:
         return
     try:
@@ -136,6 +138,7 @@ def _admit(state: HostState, cluster: Cluster) -> None:
         state.observed.survey = state.observed.survey or admission.blank_survey()
         return
     state.settings = admission.with_workload_type(state.settings, node)
+    state.settings = configs.chosen(state.settings, node.labels if node else {})
     admission.require_a_gpu_for_the_driver(state.as_host(cluster))
     admission.require_rights(state.as_host(cluster))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from .._checks import probe_pods
 from .._components.dcgm_exporter import counters
@@ -20,7 +21,7 @@ from .._model.roles import ALLOCATORS, CLUSTER_ROLES, COMMON, DRA, DRIVER, EXPOR
 from .._model.settings import Settings
 from .._model.steps import ApplyObjects, PruneObjects
 from .._model.wording import some
-from .._planning import placement
+from .._planning import placement, variants
 from . import node_taints
 from . import state as store
 from .state import HostState
@@ -61,7 +62,7 @@ def plan(members: list[HostState], cluster: Cluster) -> None:
         if not _knows_all_settings(members, cluster):
             constraints = [item for item in live if item["kind"] == "SecurityContextConstraints"]
             intent.kept_allowances = [key for item in constraints for key, value in item.items() if value is True]
-        needs = _as_intended(_needs(members, cluster), intent)
+        needs = _as_intended(_needs(members, cluster), intent, members)
         rendered = manifests.render(settings, needs)
         wanted = _wanted(members)
         applied = [role for role in (COMMON, *wanted) if role in rendered] if wanted else []
@@ -122,7 +123,7 @@ def prune(task: Task, api: Api, members: list[HostState]) -> bool:
     # A Node whose host checks failed has no label yet, and its objects are waiting for it.
     for state in members:
         roles_by_node.setdefault(state.node, set()).update(filter(state.settings.wants_pods, _wanted([state])))
-    needs = _as_intended(placement.of(roles_by_node, cluster.apis), intent)
+    needs = _as_intended(placement.of(roles_by_node, cluster.apis), intent, members)
     surplus = _surplus(_own_objects(api, settings), manifests.render(settings, needs), members, cluster, cluster.nodes)
     if surplus.get(DRA) and (blocker := placement.users_in_the_way(settings, needs, cluster)):
         raise ClusterError(f"{blocker.message.capitalize()}, so its objects stay.")
@@ -133,6 +134,10 @@ def prune(task: Task, api: Api, members: list[HostState]) -> bool:
     for state in members:
         state.notes += kept
     return bool(items)
+
+
+def variants_of(members: list[HostState]) -> dict[str, dict[str, dict[str, Any]]]:
+    return variants.to_render((state.settings, state.variants) for state in members)
 
 
 def _shared_settings(members: list[HostState]) -> Settings:
@@ -168,9 +173,10 @@ def _needs(members: list[HostState], cluster: Cluster) -> ClusterNeeds:
     return placement.of(placement.intended(members[0].scope, settings_by_node, cluster.nodes), cluster.apis)
 
 
-def _as_intended(needs: ClusterNeeds, intent: Intent) -> ClusterNeeds:
+def _as_intended(needs: ClusterNeeds, intent: Intent, members: list[HostState]) -> ClusterNeeds:
     return replace(
         needs,
+        variants=variants_of(members),
         user_counters=intent.user_counters,
         operators_runtime_class=intent.operators_runtime_class,
         harm_of_a_claim=intent.harm_of_a_claim,
@@ -242,9 +248,11 @@ def _surplus(
     """`keep_for` are the Nodes whose pods stay as they are. An allocator's may need objects of earlier settings."""
     wanted, found = _wanted(members), {}
     for role in (*_roles(members), COMMON):
-        templates = manifests.template_digests(rendered.get(role, []))
-        pods = (pod for node in keep_for for pod in cluster.own_pods(node, role) if role in ALLOCATORS)
-        outdated = any(templates.get(pod.owner, pod.template) != pod.template for pod in pods)
+        staying = {
+            *keep_for,
+            *(state.node for state in members if role in ALLOCATORS and not _manages_pods(state, role)),
+        }
+        outdated = role in ALLOCATORS and _needs_other_objects(role, rendered.get(role, []), cluster, staying)
         # The settings of a host that removes a role say nothing about the Nodes that keep it.
         speaks_for_it = bool(wanted) and _knows_all_settings(members, cluster) if role == COMMON else role in wanted
         if (role not in rendered or speaks_for_it) and not outdated:
@@ -261,13 +269,20 @@ def _surplus(
     return found
 
 
+def _needs_other_objects(role: str, rendered: list[Object], cluster: Cluster, nodes: set[str]) -> bool:
+    """Whether one of these Nodes runs the allocator with earlier settings, or with those of a group outside the run."""
+    templates = manifests.template_digests(rendered)
+    known = {manifests.variant_of(item, role) for item in rendered if item["kind"] == "DaemonSet"}
+    in_use = {cluster.nodes[node].variant(role) for node in nodes & cluster.nodes.keys()} - {""}
+    pods = (pod for node in nodes for pod in cluster.own_pods(node, role))
+    return bool(known and in_use - known) or any(templates.get(pod.owner, pod.template) != pod.template for pod in pods)
+
+
 def _note_steps(members: list[HostState], intent: Intent, rendered: dict[str, list[Object]]) -> None:
     rolls = members[0].settings.nvidia_daemonsets_update_strategy == "RollingUpdate"
-    templates = {
-        role: manifests.template_digests(rendered[role]) for role in _wanted(members) if rolls or role in ALLOCATORS
-    }
+    replaced = {role: rendered[role] for role in _wanted(members) if rolls or role in ALLOCATORS}
     for state in members:
-        state.templates = templates
+        state.templates = manifests.templates_for_node(replaced, state.variants)
         shared = [COMMON]
         for role in _roles([state]):
             parts = [*shared, role]

@@ -1,16 +1,18 @@
 """Plans every host, and then the cluster's objects."""
 
+from .._kube import reading
 from .._kube.api import ClusterError
 from .._manifests import manifests
 from .._model import cluster_needs, roles
 from .._model.cluster import Cluster
 from .._planning import host as planning
+from .._planning import variants
 from . import availability, ledgers, node_taints, objects, report, rollouts, waves
 from . import state as store
 from .match_nodes import CLUSTER, INVENTORY
 from .prove_cluster import node_proof
 from .state import HostState
-from .task import Task, TaskResult, stopped_by, stopping_only
+from .task import Task, TaskResult, connect, stopped_by, stopping_only
 
 
 def run(task: Task) -> TaskResult:
@@ -19,13 +21,13 @@ def run(task: Task) -> TaskResult:
     surveyed = [state for state in states if state.observed.survey and not state.blocker]
     members = [state for state in surveyed if state.node]
     cluster: Cluster = store.read(CLUSTER)
-    templates = _allocator_templates(members, cluster) if scope.operation.plans_roles else {}
     availability.note(states, cluster, store.read(INVENTORY))
     try:
+        if scope.operation.plans_roles:
+            _note_allocator_templates(members, cluster)
         groups = ledgers.read(surveyed)
         for group in groups:
             for state in group.states:
-                state.templates = templates
                 ledgers.note_slot(state, group.ledger, cluster.nodes.get(state.node))
                 with stopping_only(state):
                     _plan_host(state, cluster)
@@ -56,13 +58,18 @@ def run(task: Task) -> TaskResult:
     }
 
 
-def _allocator_templates(members: list[HostState], cluster: Cluster) -> dict[str, dict[str, str]]:
+def _note_allocator_templates(members: list[HostState], cluster: Cluster) -> None:
+    settings_by_node = {state.node: state.settings for state in members}
+    assigned = variants.assign(
+        settings_by_node, cluster.nodes, lambda: reading.own_daemon_sets(connect(members[0].settings))
+    )
+    for state in members:
+        state.variants = assigned[state.node]
     wanted = [role for role in roles.ALLOCATORS if any(state.settings.wants(role) for state in members)]
-    needs = cluster_needs.ClusterNeeds(wanted, apis=cluster.apis)
-    return {
-        role: manifests.template_digests(manifests.render_role(role, members[0].settings.for_the_cluster(), needs))
-        for role in wanted
-    }
+    needs = cluster_needs.ClusterNeeds(wanted, apis=cluster.apis, variants=objects.variants_of(members))
+    rendered = {role: manifests.render_role(role, members[0].settings.for_the_cluster(), needs) for role in wanted}
+    for state in members:
+        state.templates = manifests.templates_for_node(rendered, state.variants)
 
 
 def _plan_host(state: HostState, cluster: Cluster) -> None:

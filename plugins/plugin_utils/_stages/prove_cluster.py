@@ -7,14 +7,14 @@ from functools import partial
 from ...module_utils._checks import _proof, _results
 from .._checks import checking
 from .._checks.probe_pods import ProbePods
-from .._kube import cordons, nodes, reading
+from .._kube import nodes, reading
 from .._kube.api import Api, ClusterError
 from .._kube.waiting import Poll
 from .._model import checks, names, roles
 from .._model.blockers import Blocker
 from .._model.cluster import Node
 from .._model.cluster_checks import CheckedNode
-from .._model.steps import AddPod, DescribeNode, RemovePod, Step
+from .._model.steps import AddPod, DescribeNode, RemovePod, ReplacePod, Step
 from .._planning import labels, placement
 from .._planning.matching import NodeIndex
 from .._rollout import stores
@@ -163,7 +163,8 @@ def _labels_for_pods(state: HostState, node: Node, steps: list[Step]) -> dict[st
     found: dict[str, str | None] = {}
     if node_taints.host_works(state):
         found |= {label: value for label, value in labels_to_restore(state, node).items() if label not in gone}
-        found |= {names.node_label(step.role): "true" for step in steps if isinstance(step, AddPod)}
+        arriving = (step.role for step in steps if isinstance(step, AddPod | ReplacePod))
+        found |= {names.node_label(role): state.variants.get(role, names.PLAIN_VARIANT) for role in arriving}
     # MPS starts or stops only while the device plugin is off the Node, which is when no pod has a GPU from it.
     plugin, settings = roles.DEVICE_PLUGIN, state.settings
     arrives = names.node_label(plugin) in found and not node.runs(plugin)
@@ -190,8 +191,8 @@ def labels_to_restore(state: HostState, node: Node) -> dict[str, str]:
     before = state.observed.node
     if not (before and state.progress.holds_slot):
         return {}
-    had = [names.node_label(role) for role in roles.CLUSTER_ROLES if before.has(role)]
-    return cordons.labels_to_restore(node) | dict.fromkeys(had, "true")
+    had = {names.node_label(role): before.variant(role) for role in roles.CLUSTER_ROLES if before.has(role)}
+    return node.labels_to_restore | had
 
 
 def _recorded_on_host(state: HostState) -> tuple[str, ...]:

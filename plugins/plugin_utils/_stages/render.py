@@ -1,11 +1,15 @@
 """Writes the cluster objects to a file, from the settings alone."""
 
+from dataclasses import replace
+
 import yaml
 
 from ...module_utils._system import _files
+from .._components.device_plugin import configs
 from .._manifests import manifests, object_notes
+from .._model.blockers import Blocker
 from .._model.settings import on_controller
-from .._planning import placement
+from .._planning import placement, variants
 from .preflight import check_settings, share_cluster_wide_settings
 from .task import RunStopped, Task, TaskResult
 
@@ -16,8 +20,13 @@ def run(task: Task) -> TaskResult:
     share_cluster_wide_settings(states)
     members = [state for state in states if state.settings.in_cluster] or states
     settings, scope = members[0].settings.for_the_cluster(), members[0].scope
-    roles_by_node = placement.intended(scope, {state.name: state.settings for state in members}, {})
-    needs = placement.of(roles_by_node, settings.nvidia_render_apis)
+    try:
+        by_host = {state.name: configs.chosen(state.settings, {}) for state in members}
+    except Blocker as blocker:
+        raise RunStopped("bad_settings", f"Nothing was written: {blocker.message}. {blocker.fix}") from None
+    assigned = variants.assign(by_host, {}, list)
+    needs = placement.of(placement.intended(scope, by_host, {}), settings.nvidia_render_apis)
+    needs = replace(needs, variants=variants.to_render((by_host[name], assigned[name]) for name in by_host))
     items = [item for items in manifests.render(settings, needs).values() for item in items]
     text = yaml.safe_dump_all(items, explicit_start=True, sort_keys=False, allow_unicode=True)
     path = on_controller(settings.nvidia_render_path)
@@ -29,5 +38,6 @@ def run(task: Task) -> TaskResult:
             raise RunStopped(
                 "bad_settings", f"{path} cannot be written: {error.strerror}. Set nvidia_render_path."
             ) from None
-    task.say("\n".join([f"{len(items)} objects: {path}", *object_notes.of_render(settings, needs)]))
+    notes = [*object_notes.of_render(settings, needs), *object_notes.of_variants(assigned)]
+    task.say("\n".join([f"{len(items)} objects: {path}", *notes]))
     return {"changed": changed}

@@ -95,6 +95,8 @@ class HostState:
     # The names of its Node and its driver pool.
     node: str = ""
     pool: str | None = None
+    # By role, the value that its Node label is to have, for those that may have several.
+    variants: dict[str, str] = field(default_factory=dict)
     # By role and DaemonSet, the digests of the pod templates that the settings give.
     templates: dict[str, dict[str, str]] = field(default_factory=dict)
 
@@ -148,6 +150,7 @@ class HostState:
             node=cluster.nodes.get(self.node),
             cluster=cluster,
             pool=self.pool,
+            variants=self.variants,
             templates=self.templates,
             unfinished_target=slot.target if slot and slot.phase == CHANGING else None,
             is_out_of_service=bool(slot and slot.closes and (slot.hold or slot.phase == CHANGING)),

@@ -18,9 +18,11 @@ argument_specs:
         choices: [present, latest, absent]
         default: present
       nvidia_dcgm_mode:
-        description: Whether the engine and the exporter are pods or packages. C(auto) means pods with a cluster.
+        description: >-
+          Whether the engine and the exporter are pods or packages. C(auto) means pods with a cluster. With
+          C(engine_on_host) the engine is packages, as the check C(dcgm_diag) needs, and the exporter is a pod.
         type: str
-        choices: [auto, cluster, host]
+        choices: [auto, cluster, host, engine_on_host]
         default: auto
       nvidia_dcgm_gpu_access:
         description: >-

@@ -13,6 +13,7 @@ nvidia_device_plugin_replicas: 2
 nvidia_device_plugin_shared_names: ["nvidia.com/gpu"]
 nvidia_device_plugin_rename_shared: false
 nvidia_device_plugin_one_replica_per_pod: false
+nvidia_device_plugin_configs: {}
 nvidia_device_plugin_args: []
 nvidia_device_plugin_env: []
 nvidia_device_plugin_resources: {}

@@ -68,6 +68,12 @@ argument_specs:
         description: Fail a request for several time slices, which would get no more of the GPU. MPS always does.
         type: bool
         default: false
+      nvidia_device_plugin_configs:
+        description: >-
+          Named configurations, of which a Node gets the one in its label C(nvidia.com/device-plugin.config). Each
+          overrides some of the six settings above, as in C({inference: {sharing: time_slicing, replicas: 4}}).
+        type: raw
+        default: {}
       nvidia_device_plugin_args:
         description: Arguments for the plugin.
         type: list

@@ -7,14 +7,14 @@ from ....module_utils._components._nvidia_dcgm_exporter import EXPORTER_PACKAGE
 from ....module_utils._system import _versions
 from ..._model import hardware
 from ..._model.cluster_needs import ClusterNeeds
-from ..._model.plan import Host
+from ..._model.plan import Host, Plan
 from ..._model.roles import DCGM, DRIVER, EXPORTER
 from ..._model.rules import BadSettings, Rule
 from ..._model.settings import Settings
 from ..._packages import records
 from ..._packages.desired_sets import DesiredSet
 from ..driver import packages as driver_packages
-from . import gpu_access
+from . import diagnostic, gpu_access
 from .base import OLD_ENGINE, DcgmPart
 
 CORE = "datacenter-gpu-manager-4-core"
@@ -45,6 +45,10 @@ class Engine(DcgmPart):
         add_ons = sorted(name for name in installed if name.startswith(ADD_ONS))
         return self._set_to_install(host, [CORE, f"{FOR_CUDA}{_cuda_major(host)}", *add_ons], FAMILY, current)
 
+    def require_means_for_checks(self, host: Host, result: Plan) -> None:
+        if "dcgm_diag" in result.checks:
+            diagnostic.require_an_engine(host, result)
+
     def containers(self) -> Mapping[str, str]:
         return {"dcgm": DCGM}
 
@@ -61,8 +65,8 @@ class Engine(DcgmPart):
 
 
 def _pods_have_a_cluster(mode: str, has_cluster: bool) -> None:
-    if mode == "cluster" and not has_cluster:
-        raise BadSettings("nvidia_dcgm_mode is cluster but nvidia_cluster_enabled is false; set it to host or auto")
+    if mode in ("cluster", "engine_on_host") and not has_cluster:
+        raise BadSettings(f"nvidia_dcgm_mode is {mode} but nvidia_cluster_enabled is false; set it to host or auto")
 
 
 def _minding_the_exporter(host: Host, leaving: list[str]) -> list[str]:

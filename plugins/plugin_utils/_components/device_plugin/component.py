@@ -3,29 +3,36 @@
 from collections.abc import Mapping
 
 from ..._model import names, workloads
-from ..._model.cluster import Node
+from ..._model.cluster import Node, Object
 from ..._model.cluster_checks import ClusterCheck
+from ..._model.cluster_needs import ClusterNeeds
 from ..._model.plan import Host, Plan
 from ..._model.roles import DEVICE_PLUGIN, VALIDATION
 from ..._model.rules import Rule
+from ..._model.settings import Settings
 from ..._model.steps import Step
 from .. import allocators
 from ..component import Component
 from ..toolkit import requirements
-from . import check, rules
+from . import check, configs, rules, variants
 
 
 class DevicePlugin(Component):
     image_pattern = r"nvidia.*(k8s|(?<!kubevirt-)gpu)-device-plugin"
     privileged_accounts = ("nvidia-device-plugin",)
+    variant_settings = variants.SETTINGS
 
     def rules(self) -> list[Rule]:
-        return rules.RULES
+        return [*rules.RULES, Rule(configs.parse, configs.SETTING)]
 
     def plan_pods(self, host: Host, result: Plan, node: Node) -> list[Step]:
         allocators.require_to_be_alone(host, node, DEVICE_PLUGIN)
         requirements.require_handler(host, result, DEVICE_PLUGIN)
         requirements.require_cdi(host, result, DEVICE_PLUGIN)
+        if node.has(DEVICE_PLUGIN) and node.variant(DEVICE_PLUGIN) != host.variants.get(
+            DEVICE_PLUGIN, names.PLAIN_VARIANT
+        ):
+            return [allocators.replacement(DEVICE_PLUGIN, "give the device plugin another configuration")]
         if allocators.has_outdated_pod(host, node, DEVICE_PLUGIN):
             return [allocators.replacement(DEVICE_PLUGIN)]
         if _starts_mps_beside_others(host, node):
@@ -35,6 +42,16 @@ class DevicePlugin(Component):
                 return [allocators.replacement(DEVICE_PLUGIN)]
             result.notes.append(f"the device plugin gets {names.DEVICE_ROOT_VARIABLE}=/ when its pod is next replaced")
         return []
+
+    def assign_variants(
+        self, wanting: Mapping[str, Settings], nodes: Mapping[str, Node], daemon_sets: list[Object]
+    ) -> Mapping[str, str]:
+        return variants.assign(wanting, nodes, daemon_sets)
+
+    def template_variables(self, role: str, settings: Settings, needs: ClusterNeeds) -> dict[str, object]:
+        if role != DEVICE_PLUGIN:
+            return {}
+        return {"config": variants.config_file(settings), "config_digest": variants.config_digest(settings)}
 
     def containers(self) -> Mapping[str, str]:
         return {"device-plugin": DEVICE_PLUGIN}
@@ -52,7 +69,7 @@ def _starts_mps_beside_others(host: Host, node: Node) -> bool:
 
 def _lacks_device_root(host: Host, node: Node) -> bool:
     """A plugin from release 0.2.0 looks for the device nodes under the driver's root, which not every root has."""
-    plugins = [pod for pod in host.cluster.own_pods(node.name, DEVICE_PLUGIN) if pod.owner == "nvidia-device-plugin"]
+    plugins = [pod for pod in host.cluster.own_pods(node.name, DEVICE_PLUGIN) if pod.owner == variants.NAME]
     return host.settings.nvidia_driver_root != "/" and not all(pod.has_device_root for pod in plugins)
 
 
