@@ -1,6 +1,7 @@
 """The command line: python -m lab."""
 
 import argparse
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -31,7 +32,9 @@ def demo(nodes: list[spec.NodeSpec]) -> int:
     playbook = Path(sys.executable).with_name("ansible-playbook")
     try:
         lifecycle.up(nodes)
-        return subprocess.call([playbook, "-i", layout.INVENTORY, "gpufleet.stack.site"], cwd=layout.CHECKOUT)
+        command = [playbook, "-i", layout.INVENTORY, "gpufleet.stack.site"]
+        environment = {"ANSIBLE_STDOUT_CALLBACK": "gpufleet.stack.progress", **os.environ}
+        return subprocess.call(command, cwd=layout.CHECKOUT, env=environment)
     finally:
         lifecycle.down()
 

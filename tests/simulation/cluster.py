@@ -39,6 +39,10 @@ class Cluster:
             "status": {"conditions": [{"type": "Ready", "status": "True"}]},
         }
 
+    def create(self, item):
+        self.objects[item["metadata"]["name"]] = copy.deepcopy(item)
+        return self.patch(item["metadata"]["name"], {}, "gpufleet")
+
     def patch(self, name, patch, manager):
         self.writes += 1
         was_cordoned, item = self.is_cordoned(name), _merged(self.objects[name], patch)
@@ -69,8 +73,7 @@ class Cluster:
         if method == "get":
             return self.get_path(path) or _refuse(404)
         self._world.before_request()
-        self.objects[body["metadata"]["name"]] = copy.deepcopy(body)
-        return self._reply(self.patch(body["metadata"]["name"], {}, "gpufleet"))
+        return self._reply(self.create(body))
 
     def merge(self, path, patch):
         self._world.before_request()

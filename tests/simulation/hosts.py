@@ -8,7 +8,13 @@ from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.blockers imp
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.plan import Plan
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.roles import DRA, DRIVER, MIG
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.steps import AddPod, Disruption, WriteFile
-from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning import guard, maintenance, rollbacks, targets
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning import (
+    guard,
+    holding,
+    maintenance,
+    rollbacks,
+    targets,
+)
 from tests import builders
 
 HOST_CHECKS = ["driver", "health", "cuda"]
@@ -100,6 +106,8 @@ def wanted_by(settings):
 
 def plan(host):
     """In place of the roles' planning. The guard, the target and the record of the rollback are the real ones."""
+    if host.settings.nvidia_node_hold:
+        return holding.plan(host)
     has, wanted = Software(**host.survey["packages"]), wanted_by(host.settings)
     result = Plan(driver_version=host.survey["driver"]["loaded_version"], checks_on_host=HOST_CHECKS)
     result.checks = [*HOST_CHECKS, "workload"] if host.node else HOST_CHECKS

@@ -40,6 +40,14 @@ class Promises:
         self.stopped = set()
         # By run and node, whether its drain tasks have begun. And the nodes that came sick into their present change.
         self.draining, self.came_sick = set(), set()
+        # The nodes that we have closed under the slot that they have.
+        self.ever_closed = set()
+        # While there is a pause, the nodes that had come too far for it. Otherwise None.
+        self.past_the_pause = None
+        # By run that was aborted, the nodes that had come too far for that.
+        self.past_the_abort = {}
+        # The nodes that a report has called held, and those that may have been worked on and are not proven since.
+        self.in_repair, self.repaired, self.held_at_start = set(), set(), {}
 
     def is_closed(self, name):
         return self.world.cluster.is_cordoned(name) or self.world.hosts[name].is_drained
@@ -50,6 +58,7 @@ class Promises:
     def before_run(self, run):
         order, hosts = run.order, self.world.hosts
         self.sick_at_start |= {(run, name) for name in order.hosts if hosts[name].has_ecc_fault}
+        self.held_at_start[run] = set(self.in_repair)
         known = self.rounds[order.goal]
         if known.done == set(hosts) and not self.world.runs:
             known.has_canary, known.done = False, set()  # every node has had it, so this is another round
@@ -60,6 +69,30 @@ class Promises:
         for goal, known in self.rounds.items():
             if order.retry or goal != order.goal:
                 known.failed -= set(self.world.hosts if order.retry else order.hosts)
+
+    def after_pause(self, *, is_paused):
+        about_to_close = {
+            state.name
+            for run in self.world.runs
+            for state in run.states.values()
+            if state.progress.effects and state.progress.effect.action in (Action.RUN_DRAIN_TASKS, Action.CORDON)
+        }
+        closed_before = {name for name in self.world.ledger().slots if name in self.ever_closed}
+        self.past_the_pause = about_to_close | closed_before if is_paused else None
+
+    def after_abort(self, aborting):
+        for run in (run for run in self.world.runs if run is not aborting):
+            past = {name for name, state in run.states.items() if _has_had_its_last_look(state.progress)}
+            self.past_the_abort.setdefault(run, past)
+
+    def before_closing(self, name):
+        is_paused = self.past_the_pause is not None
+        assert not is_paused or name in self.past_the_pause or self.is_closed(name), f"{name} closes in a pause"
+        self.ever_closed.add(name)
+
+    def _is_aborted_for(self, state):
+        past = self.past_the_abort.get(self.world.current)
+        return past is not None and state.name not in past and not state.progress.is_resumed
 
     def after_removal(self, name):
         """A Node that has left the cluster no longer stops a rollout."""
@@ -76,24 +109,32 @@ class Promises:
             assert not cluster.has_foreign_cordon(name), "someone else's cordon is lifted"
         if spec.get("unschedulable"):
             assert self.world.ledger().slots[name].run == self.world.current.id, "a Node is closed with no slot"
+            self.before_closing(name)
         if patch["metadata"].get("annotations", {}).get(CLOSED, "") is None:
             self.before_opening(name)
 
     def before_hook(self, run, state):
         if state.progress.effect.action is Action.RUN_DRAIN_TASKS:
             self.draining.add((run, state.name))
+            self.before_closing(state.name)
         else:
             assert (run, state.name) in self.draining or state.observed.slot, "a node is resumed, and was not drained"
 
     def before_opening(self, name):
         host = self.world.hosts[name]
         self.came_sick.discard(name)
+        assert name not in self.world.current.order.held or name not in self.repaired, f"{name} is held, and opens"
+        if name in self.repaired and name not in self.opened_by_others:
+            assert self.is_proven(host), f"{name} opens with no proof since its repair"
+        self.repaired.discard(name)
         _, changes = self.origins.pop(name, (None, host.changes))
         assert changes == host.changes or self.is_proven(host), f"{name} opens with no proof of its last change"
 
     def before_change(self, run, state):
         host = self.world.hosts[state.name]
         assert self.world.ledger().slots[host.name].run == run.id, "a host is changed by a run that lacks its slot"
+        assert host.name not in run.order.held, "a host that is held is changed"
+        assert not self._is_aborted_for(state), "a run that was aborted changes another host"
         if host.name not in self.opened_by_others:
             assert not host.has_pod, "a host is changed under a pod"
             assert self.is_closed(host.name) or not (self.world.has_cluster or self.world.has_hooks), "it is open"
@@ -111,7 +152,8 @@ class Promises:
         earlier = getattr(self.origins[host.name][0], name)
         assert getattr(host.software, name) == earlier, f"the rollback has not restored the {name} {earlier}"
 
-    def before_eviction(self):
+    def before_eviction(self, name):
+        assert not self._is_aborted_for(self.world.current.states[name]), "a run that was aborted evicts a job"
         assert self.world.current.order.busy_nodes == "evict", "a job is evicted without consent"
 
     def said(self, name, text):
@@ -125,12 +167,18 @@ class Promises:
     def after_step(self, run, state, before):
         progress, known = state.progress, self.rounds[run.order.goal]
         assert not (state.blocker and "the collection has failed" in state.blocker.message), state.blocker
+        if state.name not in self.world.ledger().slots:
+            self.ever_closed.discard(state.name)
+        if before.effects[:1] and before.effect.action is Action.MARK_HELD and progress.is_held:
+            self._after_hold(state.name)
+        if progress.holds_slot and state.name not in run.order.held:
+            self.in_repair.discard(state.name)
         if self.world.now - known.last_activity > DAY:
             known.has_canary, known.done = False, set()
         if before.phase is Phase.QUEUED:
             if state.name in known.done and progress.phase is not Phase.QUEUED:
                 known.done = set()
-            if progress.phase in (Phase.PREPARING, Phase.WAITING_FOR_JOBS) and state.plan.needs_slot:
+            if progress.phase in (Phase.PREPARING, Phase.WAITING_FOR_JOBS, Phase.HOLDING) and state.plan.needs_slot:
                 self._after_slot(run, state, before)
         if before.effects[:1] and before.effect.action is Action.MARK_OPENING:
             self._after_end_of_change(state.name)
@@ -147,8 +195,26 @@ class Promises:
         assert set(run.report["hosts"]) == set(run.order.hosts), "a host is missing from the report"
         for name, host in run.report["hosts"].items():
             assert host["reason"] != "internal_error", host["message"]
+            if name in run.order.held and name in self.held_at_start[run] and not self._has_had_trouble(run, name):
+                assert (host["status"], host["reason"]) == ("skipped", "held"), (
+                    f"a run fails over {name}, which is held"
+                )
             if host["status"] == "ready":
                 assert self.proven_in_run[run, name], f"{name} is ready by checks from before its last change"
+
+    def _has_had_trouble(self, run, name):
+        """Whether anything but the hold can have decided what the run says of the node."""
+        is_as_left = name in self.in_repair and name not in self.opened_by_others
+        return not is_as_left or (run, name) in self.world.failed_requests or self.world.started > run.number
+
+    def _after_hold(self, name):
+        world, host = self.world, self.world.hosts[name]
+        can_be_closed = world.has_cluster or (world.has_hooks and not world.current.states[name].observed.is_silent)
+        is_excused = name in self.opened_by_others or name in self.repaired
+        assert self.is_closed(name) or is_excused or not can_be_closed, f"{name} is held, and open"
+        assert not host.has_pod or is_excused or name in self.origins, f"{name} is held under a job"
+        self.in_repair.add(name)
+        self.repaired.add(name)
 
     def _after_end_of_change(self, name):
         slot = self.world.ledger().slots.get(name)
@@ -194,7 +260,7 @@ class Promises:
         is_unknown = reason == "sick" and state.observed.slot and not world.has_cluster
         if not (self.is_closed(name) or self._may_be_open(name) or is_unknown) and world.hosts[name].is_reachable:
             assert not has_slot or "scheduler says no" in state.blocker.message, f"{name} is open, and has a slot"
-        if reason in PROMISE_AN_OPEN_NODE:
+        if reason in PROMISE_AN_OPEN_NODE and not state.progress.is_held:
             assert not has_slot, f"{reason} is said of a node that keeps its slot"
             assert not world.cluster.is_closed_by_us(name), f"{reason} is said of a closed node"
         if name in self.came_sick and state.proof.failed == {"health"} and not world.is_bad(run.order.software):
@@ -209,3 +275,10 @@ class Promises:
             known.done.add(name)
         if not has_slot:
             self.opened_by_others.discard(name)
+
+
+def _has_had_its_last_look(progress):
+    """Whether the node is past the point at which its run reads the ledger for the last time before the change."""
+    if progress.phase is Phase.PREPARING:
+        return all(effect.action is not Action.CONFIRM_SLOT for effect in progress.effects)
+    return progress.slot == "changing"

@@ -10,13 +10,17 @@ from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.cluster impo
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.operations import BY_NAME, MAINTAIN
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.plan import Scope
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.roles import DRIVER, ROLES
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning import admission
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._rollout.progress import Action, Phase
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._stages import (
     apply,
+    orders,
     plan,
     prove_cluster,
     prove_host,
     report_document,
+    rollouts,
+    survey,
     waves,
 )
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._stages.match_nodes import CLUSTER, INVENTORY
@@ -39,6 +43,8 @@ class Order:
     retry: bool = False
     abort: bool = False
     controller: str = "laptop"
+    # The hosts that its inventory holds for repair.
+    held: frozenset = frozenset()
 
     @property
     def goal(self):
@@ -99,9 +105,15 @@ class Run:
     def _play(self):
         """Yields wherever something else may happen."""
         for name in self.order.hosts:
-            self._survey(name)
-        yield
+            self._read_settings(name)
         try:
+            orders.abort(self.task(self.order.hosts[0]))
+            if self.order.abort and self.order.playbook != "validate":
+                self.world.promises.after_abort(self)
+            yield
+            for name in self.order.hosts:
+                self._survey(name)
+            yield
             self._read_cluster()
             yield
             self.world.promises.before_plan(self)
@@ -116,21 +128,31 @@ class Run:
             prove_host.run(self.task(name))
             yield
         prove_cluster.run(self.task(self.order.hosts[0]))
+        rollouts.leave(list(self.states.values()))
         self.report = report_document.build(list(self.states.values()), finished=True)
 
-    def _survey(self, name):
-        order, host = self.order, self.world.hosts[name]
+    def _read_settings(self, name):
+        order = self.order
         settings = _settings_for(order.software).but(
             **self.world.variables,
             nvidia_rollout_busy_nodes=order.busy_nodes,
             nvidia_rollout_retry=order.retry,
             nvidia_rollout_abort=order.abort,
+            nvidia_node_hold="ticket 1" if name in order.held else "",
         )
         scope = Scope(BY_NAME[order.playbook])
         if order.playbook == "maintain":
             scope = Scope(replace(MAINTAIN, user_tasks="tasks"), (), ROLES)
-        state = self.states[name] = HostState(name, scope, settings)
-        if host.is_reachable:
+        self.states[name] = HostState(name, scope, settings)
+        self.states[name].save()
+
+    def _survey(self, name):
+        state, host = self.states[name], self.world.hosts[name]
+        if name in self.order.held:
+            survey.run(self.task(name))
+            if not state.blocker:
+                state.observed.survey = state.observed.survey or admission.blank_survey()
+        elif host.is_reachable:
             state.observed = Observed(host.survey())
             state.proof.driver_version = state.survey["driver"]["loaded_version"]
         else:

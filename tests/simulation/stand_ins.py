@@ -53,7 +53,7 @@ def in_place_of_the_real_world(world):
         list(poll)
         host = world.hosts[name]
         if host.has_pod and rules.evicts and world.chance.random() < 0.8:
-            world.promises.before_eviction()
+            world.promises.before_eviction(name)
             host.has_pod = False
         return ["pod ml/train"] if host.has_pod else []
 

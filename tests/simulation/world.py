@@ -1,10 +1,11 @@
 """A small fleet, the runs that work on it, and all that goes wrong. One seed gives one history."""
 
 import random
+from dataclasses import replace
 from types import SimpleNamespace
 
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._kube.api import ClusterError
-from ansible_collections.gpufleet.stack.plugins.plugin_utils._rollout import liveness, stores
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._rollout import liveness, orders, stores
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._rollout.budget import Limits
 from tests.simulation.cluster import CLOSED, DRA_LABEL, Cluster
 from tests.simulation.hosts import Host, Software
@@ -31,6 +32,9 @@ MISHAPS = {
     "ECC fault": 0.005,
     "mismatch": 0.03,
     "second run": 0.02,
+    "pause": 0.03,
+    "abort": 0.02,
+    "hold": 0.3,
 }
 MOST_STEPS = 5000
 
@@ -58,6 +62,8 @@ class World:
         self.failed_requests = set()
         self.last_order = Order("site", FIRST, tuple(self.hosts))
         self._ledger = (None, None)
+        # The hosts that the inventory holds for repair.
+        self.held = frozenset()
         for name in self.hosts if self.has_cluster else ():
             self.cluster.register(name)
             self.cluster.patch(name, {"metadata": {"labels": {DRA_LABEL: "true"}}}, "gpufleet")
@@ -147,11 +153,13 @@ class World:
             retry=chance.random() < 0.1,
             abort=chance.random() < 0.05,
             controller=chance.choice(["laptop", "awx"]),
+            held=self.held,
         )
         return self.last_order
 
     def _start(self, order):
         self.started += 1
+        self.now += 0.001  # no two runs start at the very same time
         run = Run(self, self.started, order)
         self.note(f"run {run.number} starts:", order)
         self.promises.before_run(run)
@@ -165,6 +173,8 @@ class World:
             self._meddle()
             if len(self.runs) < 2 and self.started < 5 and self.happens("second run"):
                 self._start(self._choose_order())
+            if len(self.runs) == 1 and self.started < 5 and self.happens("abort"):
+                self._start(replace(self.runs[0].order, abort=True, retry=False))
             self._advance(self.chance.choice(self.runs))
             if self.runs and all(run.is_stuck for run in self.runs):
                 self._let_time_pass(liveness.DEAD_AFTER_SECONDS)
@@ -190,16 +200,27 @@ class World:
         self.now += seconds
         self.note(seconds, "s pass")
         alive = {run.id: round(self.now) for run in self.runs if run.id in self.ledger().heartbeats}
-        if alive:
-            lease = self.cluster.objects[stores.NAME]
-            beating = SimpleNamespace(
-                get_path=lambda _: lease, merge=lambda _, p: self.cluster.patch(stores.NAME, p, "")
-            )
-            stores.InCluster(beating).update(lambda ledger: ledger.heartbeats.update(alive))
+        self._change_ledger(lambda ledger: ledger.heartbeats.update(alive))
         for run in self.runs:
             run.is_stuck = False
 
+    def _change_ledger(self, change):
+        """As a process beside the runs does, and with no mishap."""
+        objects = self.cluster.objects
+        api = SimpleNamespace(
+            get_path=lambda _: objects.get(stores.NAME),
+            merge=lambda _, patch: self.cluster.patch(stores.NAME, patch, ""),
+            call=lambda _method, _path, body: self.cluster.create(body),
+        )
+        stores.InCluster(api).update(change)
+
+    def _set_pause(self, pause):
+        self._change_ledger(lambda ledger: setattr(ledger, "pause", pause))
+        self.promises.after_pause(is_paused=bool(pause))
+
     def _between_runs(self):
+        if self.happens("hold"):
+            self.held ^= {self.chance.choice(list(self.hosts))}
         self._let_time_pass(self.chance.choice([1, 100, 100, 7 * DAY]))
         self.tasks_fail = self.chance.random() < 0.3
         for host in self.hosts.values():
@@ -215,6 +236,10 @@ class World:
         host, is_open = self.hosts[name], not self.promises.is_closed(name)
         if self.happens("process"):  # a notebook over SSH pays no heed to a cordon
             host.has_process = not host.has_process
+        if self.happens("pause"):
+            self._set_pause(None if self.ledger().pause else orders.Order("someone", "", self.now))
+        if name in self.promises.in_repair and self.chance.random() < 0.1:
+            host.changes += 1
         if self.happens("ECC fault"):
             host.has_ecc_fault = True
         if is_open and not self.runs and name not in self.ledger().slots and self.happens("mismatch"):
@@ -257,6 +282,7 @@ class World:
             if self.cluster.has_foreign_cordon(name):
                 self.cluster.patch(name, {"spec": {"unschedulable": None}}, "kubectl")
                 self.promises.opened_by_others.add(name)
+        self._set_pause(None)
         self._let_time_pass(100)
         wanted = self.last_order.software
         self.last_order = Order("site", FIRST if self.is_bad(wanted) else wanted, tuple(self.hosts))

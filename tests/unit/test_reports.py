@@ -10,12 +10,12 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._model import printable
-from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.blockers import Blocker
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.blockers import STATUSES, Blocker
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.cluster import Cluster, Node
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.operations import SITE
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.plan import Scope
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning.matching import NodeIndex
-from ansible_collections.gpufleet.stack.plugins.plugin_utils._report import artifacts, fleet, junit, page, summary
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._report import artifacts, junit, page, summary
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._stages import report as stage
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._stages.match_nodes import unlisted_nodes
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._stages.state import Observed
@@ -111,7 +111,7 @@ def test_junit_counts_its_cases():
 
 
 @pytest.mark.parametrize("finished", [True, False])
-@pytest.mark.parametrize("status", fleet.WORST_FIRST)
+@pytest.mark.parametrize("status", STATUSES)
 def test_junit_is_green_exactly_when_the_report_is_ok(status, finished):
     document = report({"gpu1": host(status)}, finished=finished)
     root = loaded(document)

@@ -23,11 +23,12 @@ def config_file(settings: Settings) -> str:
     lines = ["version: v1", f"flags: {{migStrategy: {settings.nvidia_device_plugin_mig_strategy}}}"]
     if settings.nvidia_device_plugin_sharing != "none":
         is_mps, replicas = settings.nvidia_device_plugin_sharing == "mps", settings.nvidia_device_plugin_replicas
+        one_per_pod = is_mps or settings.nvidia_device_plugin_one_replica_per_pod
         lines += [
             "sharing:",
             f"  {'mps' if is_mps else 'timeSlicing'}:",
             f"    renameByDefault: {json.dumps(settings.nvidia_device_plugin_rename_shared)}",
-            f"    failRequestsGreaterThanOne: {json.dumps(is_mps or settings.nvidia_device_plugin_one_replica_per_pod)}",
+            f"    failRequestsGreaterThanOne: {json.dumps(one_per_pod)}",
             "    resources:",
             *(f"      - {{name: {name}, replicas: {replicas}}}" for name in settings.nvidia_device_plugin_shared_names),
         ]
@@ -39,7 +40,7 @@ def config_digest(settings: Settings) -> str:
 
 
 def assign(wanting: Mapping[str, Settings], nodes: Mapping[str, Node], daemon_sets: Iterable[Object]) -> dict[str, str]:
-    """Return, by Node, the value of its label. `wanting` has the settings of the Nodes that this run gives the plugin."""
+    """Return, by Node, the value of its label. `wanting` has the Nodes that this run gives the plugin."""
     configs = {name: config_digest(settings) for name, settings in wanting.items()}
     # The plain DaemonSet takes another configuration only if every Node that runs it is known to want that one.
     users = [name for name, node in nodes.items() if node.variant(ROLE) == PLAIN_VARIANT] or list(configs)
