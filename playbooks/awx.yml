@@ -62,12 +62,12 @@
         inventory: "{{ _nvidia_awx.inventory }}"
         credentials: "{{ _nvidia_awx.credentials or omit }}"
         extra_vars: "{{ _nvidia_awx.extra_vars }}"
-        job_slice_count: "{{ _nvidia_awx.job_slices }}"
+        job_slice_count: "{{ 1 if item.is_of_the_fleet | default(false) else _nvidia_awx.job_slices }}"
         ask_limit_on_launch: true
         ask_job_type_on_launch: true
         ask_diff_mode_on_launch: true
-        survey_enabled: true
-        survey_spec: "{{ _nvidia_awx_survey }}"
+        survey_enabled: "{{ item.questions | length > 0 }}"
+        survey_spec: "{{ _nvidia_awx_survey if item.questions else omit }}"  # AWX takes no empty survey
       loop: "{{ _nvidia_awx_templates }}"
       loop_control:
         label: "{{ item.name }}"

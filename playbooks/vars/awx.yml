@@ -90,9 +90,17 @@ _nvidia_awx_questions:
       required: false
     - variable: nvidia_rollout_abort
       question_name: Abort the rollout
-      question_description: Opens the nodes that are closed and not yet changed, and starts no other.
+      question_description: Stops the runs that are going, and opens the nodes that are closed and not yet changed.
       type: multiplechoice
       choices: ["true", "false"]
+      required: false
+  reason:
+    - variable: nvidia_rollout_reason
+      question_name: Why
+      question_description: The other runs and the status show it.
+      type: text
+      min: 1
+      max: 200
       required: false
   confirmation:
     - variable: nvidia_uninstall_confirm
@@ -102,6 +110,7 @@ _nvidia_awx_questions:
       choices: ["true", "false"]
       required: true
 
+# A template that is of the fleet as a whole is never sliced.
 _nvidia_awx_templates:
   - name: plan
     description: Shows each node's steps, disruption and blockers. Changes nothing.
@@ -123,6 +132,21 @@ _nvidia_awx_templates:
     description: Removes every component that is on.
     playbook: playbooks/uninstall.yml
     questions: [confirmation, switches, disruption]
+  - name: status
+    description: Shows the fleet and its rollouts as they stand. Changes nothing.
+    playbook: playbooks/status.yml
+    is_of_the_fleet: true
+    questions: []
+  - name: pause
+    description: No run closes another node until you resume.
+    playbook: playbooks/pause.yml
+    is_of_the_fleet: true
+    questions: [reason]
+  - name: resume
+    description: Lifts the pause.
+    playbook: playbooks/resume.yml
+    is_of_the_fleet: true
+    questions: []
 
 _nvidia_awx_workflow:
   name: plan, approve, provision

@@ -47,6 +47,7 @@ from ansible.plugins.callback.default import CallbackModule as AnsiblesOwn
 
 from ..plugin_utils._model import printable
 from ..plugin_utils._model.roles import ROLES_DIRECTORY
+from ..plugin_utils._model.wording import counted
 from ..plugin_utils._report.progress import Count, RunningTasks
 from ..plugin_utils._rollout.progress import Phase
 from ..plugin_utils._stages import state as store
@@ -70,8 +71,7 @@ class CallbackModule(AnsiblesOwn):  # type: ignore[misc]
 
     def __init__(self) -> None:
         super().__init__()
-        self._running, self._count = RunningTasks(), Count(0, 0)
-        self._unfinished: set[str] = set()
+        self._running, self._count = RunningTasks(), Count()
         self._announced: set[str] = set()
         self._has_ended = threading.Event()
         # Whether any of Ansible's own output was shown, and whether a summary is still to come.
@@ -97,6 +97,8 @@ class CallbackModule(AnsiblesOwn):  # type: ignore[misc]
             self._say(line)
 
     def v2_runner_on_start(self, host: Any, task: Task) -> None:
+        if _stage_of(task) == "advance":
+            self._count.begin(host.get_name(), time.monotonic())
         # A host that waits for a slot says so itself.
         if _is_ours(task) and _stage_of(task) != "slot":
             self._running.start(host.get_name(), task.name, time.monotonic())
@@ -184,21 +186,21 @@ class CallbackModule(AnsiblesOwn):  # type: ignore[misc]
         stage, name = _stage_of(result.task), result.host.get_name()
         if stage == "plan":
             self._awaits_summary, self._announced = True, set()
-            self._unfinished = set() if result.task.check_mode else set(result.result.get("waves", ()))
-            self._count = Count(len(self._unfinished), time.monotonic())
-            if self._unfinished:
-                self._say(self._count.opening())
+            due = set() if result.task.check_mode else set(result.result.get("waves", ()))
+            self._count = Count(due, time.monotonic())
+            if due:
+                self._say(f"Changing {counted(len(due), 'host')}")
         elif stage == "report":
             self._awaits_summary = False
-        elif stage in ("slot", "advance") and name in self._unfinished:
+        elif stage in ("slot", "advance") and name in self._count.unfinished:
             state = HostState.load(name)  # the results of these stages are hidden, since they may hold passwords
             if state.progress.phase is Phase.DONE:
                 self._count_as_finished(name, is_in_order=state.is_in_order)
 
     def _count_as_finished(self, name: str, *, is_in_order: bool) -> None:
-        if name in self._unfinished:
-            self._unfinished.remove(name)
-            self._say(self._count.after_one_more(time.monotonic(), is_in_order=is_in_order), constants.COLOR_OK)
+        if name in self._count.unfinished:
+            color = constants.COLOR_OK if is_in_order else constants.COLOR_WARN
+            self._say(self._count.finish(name, time.monotonic(), is_in_order=is_in_order), color)
 
     def _give_signs_of_life(self) -> None:
         seconds = max(self.get_option("sign_of_life"), 1)

@@ -81,7 +81,7 @@ class Promises:
         self.past_the_pause = about_to_close | closed_before if is_paused else None
 
     def after_abort(self, aborting):
-        for run in (run for run in self.world.runs if run is not aborting):
+        for run in (run for run in self.world.runs if run is not aborting and run.states):
             past = {name for name, state in run.states.items() if _has_had_its_last_look(state.progress)}
             self.past_the_abort.setdefault(run, past)
 
@@ -123,8 +123,8 @@ class Promises:
     def before_opening(self, name):
         host = self.world.hosts[name]
         self.came_sick.discard(name)
-        assert name not in self.world.current.order.held or name not in self.repaired, f"{name} is held, and opens"
         if name in self.repaired and name not in self.opened_by_others:
+            assert name not in self.world.current.order.held, f"{name} is held, and opens"
             assert self.is_proven(host), f"{name} opens with no proof since its repair"
         self.repaired.discard(name)
         _, changes = self.origins.pop(name, (None, host.changes))
@@ -167,12 +167,7 @@ class Promises:
     def after_step(self, run, state, before):
         progress, known = state.progress, self.rounds[run.order.goal]
         assert not (state.blocker and "the collection has failed" in state.blocker.message), state.blocker
-        if state.name not in self.world.ledger().slots:
-            self.ever_closed.discard(state.name)
-        if before.effects[:1] and before.effect.action is Action.MARK_HELD and progress.is_held:
-            self._after_hold(state.name)
-        if progress.holds_slot and state.name not in run.order.held:
-            self.in_repair.discard(state.name)
+        self._follow_closing(run, state, before)
         if self.world.now - known.last_activity > DAY:
             known.has_canary, known.done = False, set()
         if before.phase is Phase.QUEUED:
@@ -196,11 +191,17 @@ class Promises:
         for name, host in run.report["hosts"].items():
             assert host["reason"] != "internal_error", host["message"]
             if name in run.order.held and name in self.held_at_start[run] and not self._has_had_trouble(run, name):
-                assert (host["status"], host["reason"]) == ("skipped", "held"), (
-                    f"a run fails over {name}, which is held"
-                )
+                assert (host["status"], host["reason"]) == ("skipped", "held"), f"a run fails over the held {name}"
             if host["status"] == "ready":
                 assert self.proven_in_run[run, name], f"{name} is ready by checks from before its last change"
+
+    def _follow_closing(self, run, state, before):
+        if state.name not in self.world.ledger().slots:
+            self.ever_closed.discard(state.name)
+        if before.effects[:1] and before.effect.action is Action.MARK_HELD and state.progress.is_held:
+            self._after_hold(state.name)
+        if state.progress.holds_slot and state.name not in run.order.held:
+            self.in_repair.discard(state.name)
 
     def _has_had_trouble(self, run, name):
         """Whether anything but the hold can have decided what the run says of the node."""
@@ -225,8 +226,9 @@ class Promises:
         world, name, known = self.world, state.name, self.rounds[run.order.goal]
         if name in self.origins or (before.is_resumed and (self.is_closed(name) or self._may_be_open(name))):
             return  # it is in mid-change, and has to be finished whatever else goes on
-        assert len(known.failed) < world.variables["nvidia_rollout_max_failures"], "a stopped rollout goes on"
-        assert run not in self.stopped, "a run goes on after its own failure"
+        if name not in run.order.held:  # a hold is no part of a rollout, and keeps only to its budget
+            assert len(known.failed) < world.variables["nvidia_rollout_max_failures"], "a stopped rollout goes on"
+            assert run not in self.stopped, "a run goes on after its own failure"
         others = [
             (each, other)
             for each in world.runs

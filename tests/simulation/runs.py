@@ -104,6 +104,7 @@ class Run:
 
     def _play(self):
         """Yields wherever something else may happen."""
+        self.world.now += 0.001  # no two runs start at the very same time
         for name in self.order.hosts:
             self._read_settings(name)
         try:

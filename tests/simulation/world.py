@@ -159,7 +159,6 @@ class World:
 
     def _start(self, order):
         self.started += 1
-        self.now += 0.001  # no two runs start at the very same time
         run = Run(self, self.started, order)
         self.note(f"run {run.number} starts:", order)
         self.promises.before_run(run)

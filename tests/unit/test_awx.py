@@ -13,7 +13,8 @@ from lab.shell import run
 from tests.awx import EXAMPLE, TOOLS, load, named, survey_of
 from tests.harness import play
 
-TEMPLATES = ("plan", "provision", "validate", "maintain", "uninstall")
+TEMPLATES = ("plan", "provision", "validate", "maintain", "uninstall", "status", "pause", "resume")
+WITHOUT_SURVEY = ("status", "resume")
 WORKFLOW = "plan, approve, provision"
 
 
@@ -31,14 +32,14 @@ def test_the_templates_have_the_credentials_and_ignore_the_inventorys_kubeconfig
         credentials = {awx.objects[number]["name"] for number in awx.parts[f"{item['url']}credentials/"]}
         assert credentials == {"SSH key", "Cluster token"}
         assert json.loads(item["extra_vars"]) == {"nvidia_awx_job_slices": 1, "nvidia_cluster_kubeconfig": ""}
-        assert item["survey_enabled"]
+        assert item["survey_enabled"] != item["name"].endswith(WITHOUT_SURVEY)
 
 
 def test_the_example_project_has_every_templates_playbook_where_awx_looks(awx):
     assert {item["playbook"] for item in awx.find("job_templates")} == stand_in.playbooks(EXAMPLE)
 
 
-@pytest.mark.parametrize("name", [*TEMPLATES, WORKFLOW])
+@pytest.mark.parametrize("name", [*(name for name in TEMPLATES if name not in WITHOUT_SURVEY), WORKFLOW])
 def test_a_survey_asks_for_settings_and_passes_on_only_answers(awx, name):
     survey = survey_of(awx, name)
     needed = {"nvidia_uninstall_confirm": "true"} if name == "uninstall" else {}

@@ -137,10 +137,10 @@ def test_a_host_that_could_not_be_checked_is_quarantined(monkeypatch, blocker, e
     state = state_of(nvidia_validation_quarantine=True)
     state.stop(blocker)
     item = {"metadata": {"name": "gpu1", "resourceVersion": "1"}}
-    api = Mock(items=lambda *_, **__: [item], merge=lambda _, patch: item | {"spec": patch["spec"]})
+    api = Mock(items=lambda *_, **__: [item], merge=lambda _, patch: item | {"spec": patch.get("spec", {})})
     monkeypatch.setattr(prove_cluster, "connect", lambda _: api)
     monkeypatch.setattr(HostState, "save", lambda _: None)
-    assert prove_cluster._quarantine_unchecked([state]) == expected
+    assert prove_cluster._mark_unfit([state]) == expected
     assert node_taints.is_quarantined(state.latest_node or Node("gpu1")) == expected
 
 

@@ -19,6 +19,7 @@ from tests.builders import settings
 
 PLUGIN = {"nvidia_device_plugin_enabled": True}
 SHARING = {"nvidia_device_plugin_sharing": "time_slicing"}
+VERSION = {"nvidia_device_plugin_version": "v0.19.0"}
 GATES = {"nvidia_dra_feature_gates": {"DynamicMIG": True}}
 COUNTERS = {"nvidia_dcgm_exporter_counters": "DCGM_FI_DEV_GPU_TEMP, gauge, heat"}
 
@@ -26,8 +27,9 @@ COUNTERS = {"nvidia_dcgm_exporter_counters": "DCGM_FI_DEV_GPU_TEMP, gauge, heat"
 @pytest.mark.parametrize(
     ("one", "other", "disputed"),
     [
-        (PLUGIN | SHARING, {}, []),
-        (PLUGIN | SHARING, PLUGIN, ["nvidia_device_plugin_sharing"]),
+        (PLUGIN | VERSION, {}, []),
+        (PLUGIN | VERSION, PLUGIN, ["nvidia_device_plugin_version"]),
+        (PLUGIN | SHARING, PLUGIN, []),
         (GATES, PLUGIN | {"nvidia_dcgm_exporter_enabled": False}, []),
         # The DRA driver's gates also shape the exporter's objects.
         (GATES, PLUGIN, ["nvidia_dra_feature_gates"]),
@@ -45,11 +47,11 @@ def test_who_has_to_agree(one, other, disputed):
 def test_the_objects_get_the_values_of_the_hosts_that_use_them_whichever_host_is_first():
     first, second = (
         Mock(settings=settings(**COUNTERS, nvidia_dcgm_mode="host")),
-        Mock(settings=settings(**PLUGIN, **SHARING)),
+        Mock(settings=settings(**PLUGIN, **VERSION)),
     )
     share_cluster_wide_settings([first, second])
     shared = first.settings.for_the_cluster()
-    assert (shared.nvidia_device_plugin_sharing, shared.nvidia_dcgm_exporter_counters) == ("time_slicing", "")
+    assert (shared.nvidia_device_plugin_version, shared.nvidia_dcgm_exporter_counters) == ("v0.19.0", "")
     assert first.settings.nvidia_dcgm_exporter_counters
 
 

@@ -6,7 +6,7 @@ from unittest.mock import ANY, Mock
 import pytest
 
 from ansible_collections.gpufleet.stack.plugins.module_utils import _validation
-from ansible_collections.gpufleet.stack.plugins.module_utils._checks import _inspection, _results
+from ansible_collections.gpufleet.stack.plugins.module_utils._checks import _inspection, _proof, _results
 from ansible_collections.gpufleet.stack.plugins.module_utils._components import _registry
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.operations import SITE
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.plan import Plan, Scope
@@ -16,7 +16,7 @@ from ansible_collections.gpufleet.stack.plugins.plugin_utils._stages import surv
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._stages.state import HostState, Observed
 from tests.builders import settings, survey
 
-PROOF = {"format": 1, "stack": "s", "gpu_count": 0, "checks": {"health": "pass", "cuda": "pass", "dra": "pass"}}
+PROOF = _proof.blank("s") | {"checks": {"health": "pass", "cuda": "pass", "dra": "pass"}}
 
 
 @pytest.fixture

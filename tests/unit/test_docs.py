@@ -34,7 +34,7 @@ def test_every_code_of_a_finding_is_documented():
 
 def test_every_reason_code_is_documented():
     source = "".join(path.read_text() for path in (CHECKOUT / "plugins").rglob("*.py"))
-    codes = set(re.findall(r'(?:Blocker|Busy|Unfit|Refusal|RunStopped|NoRoom)\(\s*"(\w+)"', source))
+    codes = set(re.findall(r'(?:Blocker|Busy|LacksDriver|Unfit|Refusal|RunStopped|NoRoom)\(\s*"(\w+)"', source))
     codes |= set(re.findall(r'reason="(\w+)"', source))
     assert codes
     assert codes - set(re.findall(r"`(\w+)`", (CHECKOUT / "docs/report.md").read_text())) == set()

@@ -11,6 +11,7 @@ from ansible.parsing.dataloader import DataLoader
 from ansible.template import Templar, trust_as_template
 from ansible.utils.vars import transform_to_native_types
 
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._components.device_plugin import configs
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._importing import fields, output, parsing, reading
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._importing.model import BadInput
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._importing.translation import translate
@@ -155,10 +156,7 @@ def test_helm_values():
     assert imported["toolkit_version"] == "1.20.0"
     assert (imported["device_plugin_sharing"], imported["device_plugin_replicas"]) == ("time_slicing", 4)
     assert imported["dcgm_exporter_service_monitor_scrape_timeout"] == 5
-    assert imported.text.endswith(
-        "in Helm values:\n# - devicePlugin.config.data.b\n# - driver.env: X\n# - gds.enabled: true\n"
-        "# - toolkit.env: TOKEN\n"
-    )
+    assert imported.text.endswith("in Helm values:\n# - driver.env: X\n# - gds.enabled: true\n# - toolkit.env: TOKEN\n")
 
 
 def test_each_driver_becomes_a_pool():
@@ -216,7 +214,27 @@ def test_the_nodes_labels_choose_the_sharing():
     assert Imported(given)["device_plugin_replicas"] == 4
     mixed = Imported([*given, node("b")])
     assert "nvidia_device_plugin_sharing" not in mixed.variables
-    assert "device-plugin.config gives a another configuration" in mixed.said
+    assert sharing_on_nodes(mixed, "sliced", "plain", "") == [("time_slicing", 4), ("none", 2), ("none", 2)]
+
+
+def sharing_on_nodes(imported, *labels):
+    """Return what a Node with each of these labels gets from the imported settings."""
+    on_nodes = (configs.chosen(settings(**imported.variables), {configs.LABEL: label}) for label in labels)
+    return [(each.nvidia_device_plugin_sharing, each.nvidia_device_plugin_replicas) for each in on_nodes]
+
+
+def test_another_entry_inherits_no_sharing_from_the_default():
+    policy = resource("ClusterPolicy", "p", devicePlugin={"config": {"name": "c", "default": "sliced"}})
+    imported = Imported([policy, config_map("c", plain="version: v1", sliced=SLICES)])
+    assert sharing_on_nodes(imported, "", "sliced", "plain") == [("time_slicing", 4), ("time_slicing", 4), ("none", 2)]
+
+
+def test_an_entry_that_cannot_be_read_stops_the_import_only_if_a_node_has_it():
+    policy = resource("ClusterPolicy", "p", devicePlugin={"config": {"name": "c", "default": "sliced"}})
+    given = [policy, config_map("c", broken="x", sliced=SLICES), node("a")]
+    assert "Ignored: The entry broken" in Imported(given).said
+    with pytest.raises(BadInput, match="broken"):
+        Imported([*given, node("b", **{"device-plugin.config": "broken"})])
 
 
 def with_plugin_file(text, entry="one", **config):
@@ -227,10 +245,8 @@ def with_plugin_file(text, entry="one", **config):
 def test_an_entry_that_is_not_the_default_holds_only_where_a_label_says(entry):
     chart = {"devicePlugin": with_plugin_file(SLICES, entry)}
     shared = node("dev", **{"device-plugin.config": entry})
-    for nodes, words in (([], "has no default"), ([shared, node("train")], "gives dev another configuration")):
-        imported = Imported([chart, *nodes])
-        assert "nvidia_device_plugin_sharing" not in imported.variables
-        assert words in imported.said
+    for nodes in ([], [shared, node("train")]):
+        assert sharing_on_nodes(Imported([chart, *nodes]), entry, "") == [("time_slicing", 4), ("none", 2)]
     assert "nvidia_device_plugin_sharing" not in Imported([chart, node("train")]).variables
     assert Imported([chart, shared])["device_plugin_sharing"] == "time_slicing"
 

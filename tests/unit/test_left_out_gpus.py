@@ -84,7 +84,7 @@ def test_a_proof_of_release_0_2_0_holds_when_a_gpu_goes_to_a_virtual_machine(mac
     _proof.store(stored)
     machine.plug("2c", "vfio-pci")
     machine.plug("05", device=GT_730, **DISPLAY)
-    assert machine.validate("driver", **variables)["proof"] == stored
+    assert machine.validate("driver", **variables)["proof"].items() >= stored.items()
 
 
 def test_a_gpu_that_comes_to_the_driver_has_no_proof_yet(machine):

@@ -28,5 +28,9 @@ class Busy(Blocker):
     """Workloads are in the way."""
 
 
+class LacksDriver(Blocker):
+    """A component needs a driver, or a newer one. That is no news if the driver itself is blocked."""
+
+
 class Unfit(Blocker):
     """It speaks against the host's GPUs, although the host has not come as far as its proof."""

@@ -15,8 +15,6 @@ class ClusterNeeds:
     # For each DCGM role, its DaemonSets: "claim" for Nodes whose DRA plugin can serve one, "runtime" for the rest.
     # Where no claim is allowed, the first keeps its name and labels and does without.
     accesses: dict[str, set[str]] = field(default_factory=dict)
-    # By role and by the value of its Node label, the settings in which that DaemonSet differs from the others.
-    variants: dict[str, dict[str, dict[str, Any]]] = field(default_factory=dict)
     standalone_engine: bool = False
     apis: Collection[str] = names.RESOURCE_APIS[:1]
     # The text in the user's own ConfigMap of counters.
@@ -27,3 +25,5 @@ class ClusterNeeds:
     harm_of_a_claim: str = ""
     # What our SecurityContextConstraints allow now, and may have to for pods whose settings this run does not know.
     kept_allowances: Collection[str] = ()
+    # By role and by the value of its Node label, the settings in which that DaemonSet differs from the others.
+    variants: dict[str, dict[str, dict[str, Any]]] = field(default_factory=dict)

@@ -11,7 +11,19 @@ from .._model.plan import Host, Plan
 from .._model.roles import ALLOCATORS, COMPONENT_ROLES
 from .._model.steps import AddPod, DescribeNode, Disruption, FileStep, RemovePod, Step
 from .._packages import desired_sets
-from . import check_selection, footprints, guard, handover, holding, labels, maintenance, rollbacks, targets, task_order
+from . import (
+    causes,
+    check_selection,
+    footprints,
+    guard,
+    handover,
+    holding,
+    labels,
+    maintenance,
+    rollbacks,
+    targets,
+    task_order,
+)
 
 
 def package_requests(host: Host) -> dict[str, Request]:
@@ -52,6 +64,7 @@ def plan(found: Host) -> Plan:
 
 def plan_roles(host: Host) -> Plan:
     result = Plan(driver_version=host.survey["driver"]["loaded_version"], notes=hardware.notes(host))
+    blocked: dict[str, Blocker] = {}
     for role in _roles_in_order(host):
         try:
             if host.settings.is_on_host(role):
@@ -61,8 +74,10 @@ def plan_roles(host: Host) -> Plan:
         except Blocker as blocker:
             if role not in host.scope.selected:
                 result.set_aside[role] = blocker
-            elif blocker not in result.blockers:
-                result.blockers.append(blocker)
+            else:
+                blocked[role] = blocker
+                result.blockers.append(blocker)  # the later components can see that the host goes no further
+    causes.note(result, blocked)
     result.steps += _descriptive_labels(host)
     return result
 

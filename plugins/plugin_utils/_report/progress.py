@@ -1,37 +1,50 @@
 """The lines with which the callback `progress` shows that a run gets on: a count, and signs of life."""
 
 from dataclasses import dataclass, field
+from statistics import median
 
-from .._model.wording import counted, duration, some
+from .._model.wording import duration, some
 
 
 @dataclass
 class Count:
-    """Counts the hosts that have come through their steps."""
+    """Counts the hosts that have come through their steps, and estimates how long the others will take."""
 
-    total: int
-    started: float
-    done: int = 0
-    # Those that were deferred or have failed.
-    left_behind: int = 0
+    unfinished: set[str] = field(default_factory=set)
+    started: float = 0
+    # By host that is being changed, since when. And the most that were changed at once.
+    _since: dict[str, float] = field(default_factory=dict)
+    _most_at_once: int = 1
+    # How long each finished change has taken, and how many hosts were deferred or have failed.
+    _seconds: list[float] = field(default_factory=list)
+    _left_behind: int = 0
 
-    def opening(self) -> str:
-        return f"Changing {counted(self.total, 'host')}"
+    def begin(self, host: str, now: float) -> None:
+        if host in self.unfinished:
+            self._since.setdefault(host, now)
+            self._most_at_once = max(self._most_at_once, len(self._since))
 
-    def after_one_more(self, now: float, *, is_in_order: bool) -> str:
+    def finish(self, host: str, now: float, *, is_in_order: bool) -> str:
+        self.unfinished.remove(host)
+        since = self._since.pop(host, now)
         if is_in_order:
-            self.done += 1
+            self._seconds.append(now - since)
         else:
-            self.left_behind += 1
-        spent, to_go = now - self.started, self.total - self.done - self.left_behind
-        line = f"{self.done} of {self.total} done"
-        if self.left_behind:
-            line += f", {self.left_behind} deferred or failed"
-        line += f", after {duration(spent)}"
-        if to_go and self.done and is_in_order:
-            # At the pace so far. Hosts that go side by side, and a window that grows, make it sooner.
-            line += f"; up to about {duration(spent / self.done * to_go)} left"
+            self._left_behind += 1
+        total = len(self._seconds) + self._left_behind + len(self.unfinished)
+        line = f"{len(self._seconds)} of {total} done"
+        if self._left_behind:
+            line += f", {self._left_behind} deferred or failed"
+        line += f", after {duration(now - self.started)}"
+        if is_in_order and (left := self._seconds_left(now)) >= 1:
+            line += f"; about {duration(left)} left"
         return f"[{line}]"
+
+    def _seconds_left(self, now: float) -> float:
+        """Go by as many at once as there have been. A window that is still growing makes it sooner."""
+        usual = median(self._seconds)
+        needs = [max(usual - (now - self._since.get(host, now)), 0) for host in self.unfinished]
+        return max([sum(needs) / self._most_at_once, *needs])
 
 
 @dataclass

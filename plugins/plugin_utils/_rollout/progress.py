@@ -136,6 +136,12 @@ class Progress:
         return self.effects[0]
 
     @property
+    def is_surely_closed(self) -> bool:
+        """A run that was killed may have left a slot before it came to close the node."""
+        has_closed_it = self.is_closed and Effect(Action.RUN_DRAIN_TASKS) not in self.effects
+        return has_closed_it or self.has_waited or self.is_resumed or self.is_held
+
+    @property
     def is_touched(self) -> bool:
         """Whether the node may differ from what was last proven."""
         return self.is_resumed or bool(self.begun_roles) or self.has_begun_other

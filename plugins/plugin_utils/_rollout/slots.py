@@ -106,7 +106,7 @@ class Claim:
             return _taken()
         if aborted := self.abort(ledger):
             return aborted
-        if ledger.pause and not (self.progress.is_closed or self.progress.is_resumed):
+        if ledger.pause and not self.progress.is_surely_closed:
             return events.Paused(Blocker("paused", budget.paused(ledger.pause).message, RESUME, "deferred"))
         return events.Done()
 

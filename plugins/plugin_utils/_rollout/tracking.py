@@ -31,7 +31,8 @@ class Rollout:
         self.done |= set(map(short_name, done))
 
     def note_success(self, node: str, now: float) -> None:
-        self.note_plan(due=[], done=[node])
+        if short_name(node) in self.due:  # it may only have been opened, and be meant for another target by now
+            self.note_plan(due=[], done=[node])
         self.failures.pop(node, None)
         self.updated = now
 

@@ -1,5 +1,6 @@
 """Writes the report and prints the summary."""
 
+import contextlib
 import json
 from pathlib import Path
 
@@ -46,13 +47,18 @@ def write_files(task: Task, *, finished: bool, stopped: Blocker | None = None) -
         "junit.xml": junit.render(report),
         "report.html": page.render(report),
     }
-    try:
+    own = history.directory_of(directory, report, liveness.playbook_process())
+    with contextlib.suppress(RunStopped) if stopped else contextlib.nullcontext():  # the first cause stands
         for name, text in files.items():
-            _files.write(directory / name, text)
-        process = liveness.playbook_process()
-        history.keep(directory, files, started=report["started"], playbook=report["playbook"], process=process)
-    except OSError as error:
-        if not stopped:
-            message = f"The report in {directory} cannot be written: {error.strerror}. Set nvidia_report_dir."
-            raise RunStopped("bad_settings", message) from None
+            write(directory / name, text)
+            write(own / name, text)
+        history.prune(own)
     return report, directory / "report.json"
+
+
+def write(path: Path, text: str) -> None:
+    try:
+        _files.write(path, text)
+    except OSError as error:
+        message = f"{path} cannot be written: {error.strerror}. Set nvidia_report_dir."
+        raise RunStopped("bad_settings", message) from None

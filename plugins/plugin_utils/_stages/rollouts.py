@@ -55,7 +55,7 @@ def _is_due(state: HostState) -> bool:
 
 
 def _is_done(state: HostState) -> bool:
-    return not (state.plan.has_own_steps(state.scope) or state.blocker or state.observed.slot)
+    return not (state.plan.has_own_steps(state.scope) or state.blocker or state.progress.is_resumed)
 
 
 def _has_news(states: list[HostState], ledger: Ledger) -> bool:

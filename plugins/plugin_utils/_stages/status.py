@@ -4,7 +4,6 @@ import json
 import time
 
 from ...module_utils._checks import _results
-from ...module_utils._system import _files
 from .._kube import reading
 from .._kube.api import ClusterError
 from .._model import verdicts
@@ -17,9 +16,9 @@ from .._report import status
 from .._report.document import FORMAT, Report
 from .._rollout import liveness, overview, slots
 from .._rollout.budget import CHANGING, DRAINING, OPENING, WAITING, Ledger, Slot
-from . import availability, ledgers, node_taints
+from . import availability, ledgers, node_taints, report
 from .state import HostState
-from .task import RunStopped, Task, TaskResult, connect, stopped_by
+from .task import Task, TaskResult, connect, stopped_by
 
 WHAT_A_SLOT_SAYS = {
     WAITING: "it waits for its jobs to end",
@@ -38,12 +37,7 @@ def run(task: Task) -> TaskResult:
         except ClusterError as error:
             raise stopped_by(error) from None
     path = on_controller(states[0].settings.nvidia_report_dir) / "status.json"
-    try:
-        _files.write(path, json.dumps(document, indent=2) + "\n")
-    except OSError as error:
-        raise RunStopped(
-            "bad_settings", f"{path} cannot be written: {error.strerror}. Set nvidia_report_dir."
-        ) from None
+    report.write(path, json.dumps(document, indent=2) + "\n")
     task.conclude(status.render(document, path))
     return {}
 

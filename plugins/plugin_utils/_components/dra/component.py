@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from ....module_utils._system._versions import numbers
 from ..._model import hardware, names
-from ..._model.blockers import Blocker
+from ..._model.blockers import Blocker, LacksDriver
 from ..._model.cluster import Node
 from ..._model.cluster_checks import ClusterCheck
 from ..._model.cluster_needs import ClusterNeeds
@@ -55,7 +55,7 @@ def _require_support(host: Host, result: Plan) -> None:
     if () < numbers(result.driver_version) < numbers(OLDEST_DRIVER):
         message = f"the DRA driver needs driver {OLDEST_DRIVER} or newer, not {result.driver_version}"
         fix = "Use branch 580 from NVIDIA's repository, or set nvidia_dra_enabled: false."
-        raise Blocker("driver_too_old", message, fix)
+        raise LacksDriver("driver_too_old", message, fix)
     if feature_gates.of(host.settings).get("FabricManagerPartitioning") and hardware.of(host).board:
         _require_no_fabric_checks(host.settings)
 

@@ -13,7 +13,7 @@ from ....module_utils._runtimes._cdi import REFRESH_UNIT
 from ....module_utils._system import _systemd
 from ....module_utils._system._files import STATE_DIRECTORY
 from ..._model import changes, hardware
-from ..._model.blockers import Blocker
+from ..._model.blockers import Blocker, LacksDriver
 from ..._model.plan import Host, Plan
 from ..._model.roles import MIG
 from ..._model.steps import Disruption, Step, TaskStep
@@ -54,7 +54,9 @@ def plan(host: Host, result: Plan) -> list[Step]:
     except LayoutError as error:
         raise Blocker("bad_mig_layout", str(error), "Change nvidia_mig_layout for this host.") from None
     if not result.driver_version and host.settings.wants(MIG):
-        result.set_aside[MIG] = Blocker("no_driver", "MIG needs a loaded driver", "Run the nvidia_driver role first.")
+        result.set_aside[MIG] = LacksDriver(
+            "no_driver", "MIG needs a loaded driver", "Run the nvidia_driver role first."
+        )
         return []
     at_boot = _at_boot(host, {gpus[number]["address"]: names for number, names in instances.items() if names})
     differing = {number: counts for number, counts in layout.items() if not _mig.matches(gpus[number], counts)}
