@@ -39,8 +39,8 @@ class Controller:
     def playbook(self, name: str, *tasks: dict[str, Any], hosts: str = "gpu_nodes") -> Path:
         return self.file(f"{name}.yml", [{"hosts": hosts, "gather_facts": False, "tasks": tasks}])
 
-    def report(self) -> dict[str, Any]:
-        return dict(json.loads((self.home / "gpufleet-reports/report.json").read_text()))
+    def report(self, name: str = "report.json") -> dict[str, Any]:
+        return dict(json.loads((self.home / "gpufleet-reports" / name).read_text()))
 
     def play(
         self, playbook: str | Path, *options: str | Path, inventory: Path = layout.INVENTORY, **variables: object

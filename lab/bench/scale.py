@@ -1,4 +1,4 @@
-"""plan for a large fleet: copies of one converged node in the real API server, with its survey replayed."""
+"""plan and status for a large fleet: copies of one converged node in the real API server, with its survey replayed."""
 
 import hashlib
 import json
@@ -37,6 +37,9 @@ def figures(controller: Controller, model: str) -> Iterator[Figure]:
     yield Figure("Its largest process, in MiB", large.peak_mib, 1024)
     per_host = (large.cpu_seconds - small.cpu_seconds) / (SIZES[1] - SIZES[0])
     yield Figure("Its CPU time per further host, in ms", per_host * 1000, None)
+    status = _status(controller, copies.grow_to(SIZES[1]), survey)
+    basis = f"{status:.1f} s against {large.seconds:.1f} s"
+    yield Figure(f"`status` for {SIZES[1]} nodes, against `plan`", status / large.seconds, 0.2, basis)
 
 
 def record_survey(controller: Controller, model: str) -> Path:
@@ -63,6 +66,14 @@ def _plan(controller: Controller, names: list[str], survey: Path) -> Cost:
         raise LabError("the copies are not converged")
     seconds, cpu_seconds = median(cost.seconds for cost in costs), median(cost.cpu_seconds for cost in costs)
     return Cost(seconds, cpu_seconds, max(cost.peak_mib for cost in costs))
+
+
+def _status(controller: Controller, names: list[str], survey: Path) -> float:
+    hosts = inventory(controller, names, survey)
+    seconds = median(controller.play("gpufleet.stack.status", inventory=hosts).seconds for _ in range(ROUNDS))
+    if [node["proven"] for node in controller.report("status.json")["nodes"].values()] != [True] * len(names):
+        raise LabError("the status does not list every copy as proven")
+    return seconds
 
 
 class Copies:

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 
 import pytest
 import yaml
@@ -16,6 +17,7 @@ from tests import gpucluster
 from tests.builders import settings
 from tests.harness import (
     NAMESPACE,
+    PROGRESS,
     cluster_state,
     create,
     define_kind,
@@ -83,8 +85,10 @@ def test_a_node_that_registers_with_the_taint_takes_a_users_pod_only_once_it_is_
     placement = json.dumps({"spec": {"nodeSelector": {"kubernetes.io/hostname": "whole"}}})
     client.kubectl(f"run web --image example.com/web:1 --overrides '{placement}'")
     client.kubectl("wait --for condition=PodScheduled=false pod/web")
-    run = site().succeeded()
+    run = site(env=PROGRESS).succeeded()
     assert run.statuses == dict.fromkeys(HOSTS, "ready")
+    assert len(run.output.splitlines()) <= 50, run.output
+    assert run.output.splitlines()[-1].startswith("3 ready. Report: ")
     client.kubectl("wait --for condition=Ready pod/web")
     assert [run.checks(node)["workload"] for node in HOSTS] == ["pass"] * 3
     assert run.host("split")["checks"]["dra"]["message"] == "the node publishes all 63 GPU(s) and MIG instance(s)"
@@ -102,6 +106,17 @@ def test_each_node_has_its_own_allocator_and_an_exporter():
         "4.7.0-4.9.0-distroless",
     }
     assert {"ServiceMonitor nvidia-dcgm-exporter", "SecurityContextConstraints gpufleet-nvidia"} <= titles()
+
+
+@pytest.mark.parametrize("example", ["DRA", "device plugin"])
+def test_the_first_gpu_pod_of_the_manual_runs(example, tmp_path):
+    if example == "DRA" and not HAS_V1:
+        pytest.skip("the example is for Kubernetes 1.34 or newer")
+    section = (layout.CHECKOUT / "docs/getting-started.md").read_text().partition("Run a first GPU pod")[2]
+    by_claim, by_resource, commands = re.findall(r"```\w+\n(.*?)```", section, re.S)
+    (tmp_path / "first-gpu.yml").write_text(by_claim if example == "DRA" else by_resource)
+    lines = commands.replace("first-gpu.yml", str(tmp_path / "first-gpu.yml")).splitlines()
+    assert "Test PASSED" in "".join(client.kubectl(line.removeprefix("kubectl ")) for line in lines)
 
 
 def test_awkward_text_arrives_unchanged():

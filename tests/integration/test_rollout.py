@@ -8,7 +8,17 @@ import pytest
 from lab import client, network
 from lab.shell import wait_for
 from tests import rollouts
-from tests.harness import NEWEST_580, OLDER_580, end_job, loaded_driver, play, private_keys, start_job, start_lab
+from tests.harness import (
+    NEWEST_580,
+    OLDER_580,
+    PROGRESS,
+    end_job,
+    loaded_driver,
+    play,
+    private_keys,
+    start_job,
+    start_lab,
+)
 from tests.rollouts import LEAN, PHASES, assert_at_rest, cordoned, reported
 
 NODES = ["gpu1", "gpu2"]
@@ -84,6 +94,23 @@ def test_a_later_round_of_maintain_starts_with_a_canary_and_its_failure_stops_th
     (canary,) = [node for node in NODES if client.succeeds(node, "test -e /run/ran")]
     assert sorted(map(run.outcome, NODES)) == [("deferred", "rollout_stopped"), ("failed", "hook_failed")]
     assert "two faults" in run.host(canary)["message"]
+    assert (cordoned(), rollouts.ledger()["slots"]) == (set(), {})
+
+
+def test_a_pause_keeps_nodes_open_and_a_held_one_stays_closed_without_ssh_until_it_is_proven():
+    switched_off = {"gpu1": {"nvidia_node_hold": "OPS-1", "ansible_port": 9}}
+    assert "Paused" in site(playbook="pause", nvidia_rollout_reason="alerts").succeeded().output
+    run = site("gpu1", hosts=switched_off, env=PROGRESS)
+    assert (run.outcome("gpu1"), cordoned()) == (("deferred", "paused"), set())
+    assert run.output.splitlines()[-1].startswith("1 deferred. Report: "), run.output
+
+    site(playbook="resume").succeeded()
+    assert site("gpu1", hosts=switched_off).succeeded().outcome("gpu1") == ("skipped", "held")
+    nodes = site(playbook="status").succeeded().status["nodes"]
+    assert [(nodes[node]["held"], nodes[node]["proven"]) for node in NODES] == [("OPS-1", False), (None, True)]
+
+    run = site("gpu1").succeeded()
+    assert (run.checks("gpu1")["cuda"], run.host("gpu1")["checks"]["cuda"]["recalled"]) == ("pass", False)
     assert (cordoned(), rollouts.ledger()["slots"]) == (set(), {})
 
 

@@ -200,7 +200,7 @@ class Promises:
             self.ever_closed.discard(state.name)
         if before.effects[:1] and before.effect.action is Action.MARK_HELD and state.progress.is_held:
             self._after_hold(state.name)
-        if state.progress.holds_slot and state.name not in run.order.held:
+        if state.name in self.opened_by_others or (state.progress.holds_slot and state.name not in run.order.held):
             self.in_repair.discard(state.name)
 
     def _has_had_trouble(self, run, name):

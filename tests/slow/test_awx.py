@@ -57,7 +57,8 @@ def test_the_loader_checks_without_writing_and_updates_in_place():
         load(awx, nvidia_awx_job_slices=" 2 ", nvidia_awx_schedule_enabled="Off").succeeded()
         assert (len(awx.objects), awx.find("schedules")[0]["enabled"]) == (count, False)
         for template in awx.find("job_templates"):
-            assert template["job_slice_count"] == json.loads(template["extra_vars"])["nvidia_awx_job_slices"] == 2
+            assert json.loads(template["extra_vars"])["nvidia_awx_job_slices"] == 2
+            assert template["job_slice_count"] == (1 if template["name"].endswith(("status", "pause", "resume")) else 2)
 
 
 def test_the_loader_checks_what_a_failed_load_has_left():

@@ -1,12 +1,14 @@
 """Upgrades of a busy cluster of eight nodes. Each test follows the last."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from lab import client
+from lab.shell import wait_for
 from tests import rollouts
-from tests.harness import NEWEST_580, OLDER_580, host_state, least_privilege_kubeconfig, play, start_lab
+from tests.harness import NEWEST_580, OLDER_580, PROGRESS, host_state, least_privilege_kubeconfig, play, start_lab
 from tests.rollouts import LEAN, assert_at_rest, cordoned
 
 NODES = [f"gpu{number}" for number in range(1, 9)]
@@ -76,3 +78,35 @@ def test_two_runs_that_evict_upgrade_all_nodes_within_one_budget(site):
     assert next(nodes for nodes in seen[seen.index(first) :] if nodes != first) == set(), "the canary went alone"
     assert_at_rest(NODES, NEWEST_580)
     client.kubectl("rollout status deployment/serve --timeout=30s")
+
+
+def test_a_rollout_is_seen_paused_and_resumed_from_another_process(site):
+    def rollout():
+        (going,) = site(playbook="status").succeeded().status["rollouts"]
+        return going
+
+    evicting = {"nvidia_driver_version": OLDER_580, "nvidia_rollout_busy_nodes": "evict"}
+    with rollouts.watching() as seen, ThreadPoolExecutor() as pool:
+        going = pool.submit(site, env=PROGRESS, **evicting)
+        wait_for("the canary", cordoned, 120)
+        (canary,) = cordoned()
+        first = rollout()
+        assert (first["target"], first["canary"], first["total"]) == (f"driver {OLDER_580}", canary, 8)
+        assert (first["state"], len(first["run_by"])) == ("running", 1)
+        wait_for("the next nodes", lambda: cordoned() - {canary}, 120)
+
+        site(playbook="pause", nvidia_rollout_reason="latency alerts").succeeded()
+        closed_before = set().union(*seen)
+        wait_for("the nodes in progress to finish", lambda: not rollouts.ledger()["slots"], 120)
+        time.sleep(15)  # several times what a node needs to close
+        paused = rollout()
+        assert (set().union(*seen), going.done()) == (closed_before, False)
+        assert (paused["state"], paused["done"], paused["canary_proven"]) == ("paused", len(closed_before), True)
+        assert paused["done"] < 8
+        assert "latency alerts" in paused["cause"]
+
+        assert "goes on" in site(playbook="resume").succeeded().output
+        run = going.result().succeeded()
+    assert "[8 of 8 done" in run.output
+    assert [(each["state"], each["done"]) for each in run.report["rollouts"]] == [("finished", 8)]
+    assert_at_rest(NODES, OLDER_580)
