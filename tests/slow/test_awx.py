@@ -6,6 +6,7 @@ The tests with a lab share it, and each starts where the last one ended.
 import itertools
 import json
 import os
+import re
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -108,7 +109,8 @@ class Controller:
         private = self.directory / f"job-{number}"
         shutil.copytree(self.directory / project, private / "project", symlinks=True)
         write(private / "inventory/hosts", f"#!/usr/bin/env python3\nprint({json.dumps(inventory)!r})\n", 0o755)
-        answered = stand_in.survey_vars(survey_of(self.awx, survey or name), answers or {})
+        questions = survey_of(self.awx, survey or name) if template["survey_enabled"] else {"spec": []}
+        answered = stand_in.survey_vars(questions, answers or {})
         config = ansible_runner.RunnerConfig(
             private_data_dir=str(private),
             playbook=template["playbook"],
@@ -274,6 +276,15 @@ def test_lab_maintain_runs_a_file_of_the_own_project(controller, own_project):
     job = controller.launch("maintain", inventory, "--limit gpu1", answers=answers, project="own").succeeded()
     assert job.artifacts["gpufleet_maintain"]["hosts"]["gpu1"]["status"] == "ready"
     assert [client.succeeds(node, "test -e /etc/patched") for node in NODES] == [True, False]
+
+
+def test_lab_pause_status_and_resume_name_the_job(controller, own_project):
+    def launch(name, **more):
+        return controller.launch(name, inventory_of(*NODES), project="own", **more).succeeded().output
+
+    launch("pause", answers={"nvidia_rollout_reason": "latency alerts"})
+    assert re.search(r"PAUSED by AWX job \d+ at \S+: latency alerts", launch("status"))
+    assert "Resumed" in launch("resume")
 
 
 def test_lab_uninstall_runs_only_when_confirmed(controller, own_project):

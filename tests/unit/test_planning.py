@@ -1,5 +1,6 @@
 import pytest
 
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._components.driver import versions as driver_versions
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.blockers import Blocker
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.cluster import Cluster, Node, Pod
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.operations import SITE
@@ -274,3 +275,28 @@ def test_matching_a_host_to_its_node(nodes, node_name, expected):
     except Blocker as blocker:
         found = blocker.reason
     assert found == expected
+
+
+def test_what_only_follows_from_a_blocked_driver_is_no_blocker_of_its_own():
+    foreign = survey()
+    foreign["driver"] |= {"library_version": "570.1", "loaded_version": "570.1"}
+    assert [blocker.reason for blocker in plan(foreign).blockers] == ["not_ours"]
+    with_mig = plan(survey(system=("arch", "1", "")), nvidia_mig_enabled=True, nvidia_mig_layout={"1g.10gb": 7})
+    assert (len(with_mig.blockers), with_mig.set_aside) == (1, {})
+
+
+def test_a_host_with_no_way_out_has_one_blocker_for_all_its_repositories():
+    cut_off = host(nvidia_cluster_enabled=False, nvidia_dcgm_enabled=True)
+    for role in cut_off.resolutions:
+        cut_off.resolutions[role] = Blocker("repository_unreachable", f"no route for {role}")
+    result = planning.plan(cut_off)
+    (blocker,) = result.blockers
+    assert (blocker.message, result.held_back) == ("no route for nvidia_driver; no route for nvidia_toolkit", {})
+
+
+def test_a_host_could_take_the_versions_that_are_whole_and_support_its_gpus():
+    volta = host(survey(gpus=("1db5",)))
+    request = driver_versions.request(volta)
+    offered = {name: ["550.1.1", "580.1.1", "580.2.2", "595.3.3"] for name in request["packages"]}
+    offered[request["packages"][-1]] = ["580.1.1", "595.3.3"]
+    assert driver_versions.possible(volta, offered) == ["580.1.1"]

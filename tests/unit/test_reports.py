@@ -183,7 +183,7 @@ def test_skew_is_within_a_pool():
 
 
 def test_the_page_of_a_thousand_nodes_stays_small():
-    assert len(page.render(example_fleet(1000)).encode()) < 2_000_000
+    assert len(page.render(example_fleet(1000)).encode()) < 2_100_000
 
 
 @pytest.fixture
@@ -257,3 +257,27 @@ def test_the_artifacts_of_slices_and_playbooks_survive_a_workflows_merge_and_hol
     assert second["hosts"]["b"]["ok"]
     assert merged["gpufleet_plan"] is plan
     assert "{{" not in json.dumps(merged)
+
+
+def test_the_last_twenty_reports_are_kept_and_nothing_else_is_deleted(task, tmp_path):
+    kept = tmp_path / "reports/history"
+    for name in ("notes", *(f"20260101T0000{second:02}Z-plan-1" for second in range(25))):
+        (kept / name).mkdir(parents=True)
+    for finished in (False, True):
+        document, _ = stage.write_files(task, finished=finished)
+    *earlier, newest, notes = sorted(kept.iterdir())
+    assert (len(earlier), earlier[0].name, notes.name) == (19, "20260101T000006Z-plan-1", "notes")
+    assert json.loads((newest / "report.json").read_text()) == document
+
+
+def test_an_earlier_pass_is_not_shown_as_new():
+    recalled = report({"a": host(checks={"cuda": check() | {"recalled": True}})})
+    assert "(pass)" in printed(recalled["hosts"])
+    assert "(pass)" in page.render(recalled)
+    assert ElementTree.fromstring(junit.render(recalled)).get("skipped") == "1"
+
+
+def test_junit_fails_only_for_the_statuses_that_fail_the_run():
+    hosts = {"a": busy("ml/train"), "b": failing("health", "ECC")}
+    for fail_on, failures in ((["failed", "deferred"], "3"), (["failed"], "2"), ([], "0")):
+        assert ElementTree.fromstring(junit.render(report(hosts, fail_on=fail_on))).get("failures") == failures

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-import glob
 from collections.abc import Collection
+from pathlib import Path
 
 from .._system._files import read
 from . import _smi
+
+PROCESSES = Path("/proc")
 
 
 def in_use(gpus: list[_smi.Gpu], allocated: Collection[str], unnamed: int) -> set[str]:
@@ -21,5 +23,5 @@ def in_use(gpus: list[_smi.Gpu], allocated: Collection[str], unnamed: int) -> se
 
 def _has_a_slurm_job() -> bool:
     """Slurm runs each step of a job under a slurmstepd. With cgroup v2 one more, `infinity`, is always there."""
-    names = (path for path in glob.glob("/proc/[0-9]*/comm") if read(path).strip() == "slurmstepd")
-    return any("infinity" not in read(path.replace("comm", "cmdline")) for path in names)
+    steps = (process for process in PROCESSES.glob("[0-9]*") if read(process / "comm").strip() == "slurmstepd")
+    return any("infinity" not in read(process / "cmdline") for process in steps)

@@ -21,7 +21,7 @@ RULEBOOK = Rulebook(rules.RULES)
 
 
 def parse(value: object) -> dict[str, dict[str, Any]]:
-    """Return, by name, the settings that each configuration overrides."""
+    """Return, by name, the fields of each configuration, converted and checked."""
     given = structure(value)
     if not isinstance(given, dict) or not all(isinstance(fields, dict) for fields in given.values()):
         raise BadValue("must be a mapping of names to settings, such as {inference: {sharing: time_slicing}}")
@@ -36,7 +36,7 @@ def chosen(settings: Settings, labels: Mapping[str, str]) -> Settings:
     if name not in configs:
         message = f"the label {LABEL} is {name!r}, and {SETTING} has only {', '.join(configs)}"
         raise Blocker("bad_plugin_config", message, "Correct the label, or add that configuration.")
-    settings = settings.but(**configs[name])
+    settings = settings.but(**{f"{ROLE}_{key}": value for key, value in configs[name].items()})
     for fault in RULEBOOK.conflicts(settings.values, faulty=()):
         raise Blocker("bad_plugin_config", f"with the configuration {name}, {fault}", f"Correct {SETTING}.")
     return settings
@@ -52,7 +52,7 @@ def _overrides(name: str, fields: dict[str, Any]) -> dict[str, Any]:
             raise BadSettings(f"{SETTING}, {name}: {key} is no field; use {' or '.join(meant)}")
         setting = f"{ROLE}_{key}"
         try:
-            overrides[setting] = RULEBOOK.checked(setting, convert(value, SPECS[setting]))
+            overrides[key] = RULEBOOK.checked(setting, convert(value, SPECS[setting]))
         except BadValue as error:
             raise BadSettings(f"{SETTING}, {name}: {key} {error}") from None
     return overrides
