@@ -169,7 +169,7 @@ def test_a_hold_needs_consent_and_room_and_ends_only_on_proof():
     assert run("site", "gpu1", hosts=first).outcome("gpu1") == ("deferred", "busy")
     waiting = run("site", "gpu1", hosts=first, nvidia_rollout_busy_nodes="wait", nvidia_rollout_drain_timeout=1)
     assert (waiting.outcome("gpu1"), cordoned()) == (("deferred", "waiting"), {"gpu1"})
-    assert "waiting 1 s for its jobs; after that it stays closed for a later run" in waiting.output
+    assert "waiting 1 s for its jobs. If they run on, it stays closed for a later run" in waiting.output
     end_job("train")
     both = run("site", *NODES, hosts=held)
     assert list(map(both.outcome, NODES)) == [("skipped", "held"), ("deferred", "no_slot")]

@@ -7,8 +7,8 @@ SMALL_FLEET = 20
 
 
 def of_rollout(rollout: Report) -> str:
-    cause = f" ({rollout['cause']})" if rollout["cause"] else ""
-    return f"Rollout: {rollout['target']}: {rollout['done']} of {rollout['total']} done, {rollout['state']}{cause}"
+    state = rollout["cause"] or rollout["state"]
+    return f"Rollout: {rollout['target']}: {rollout['done']} of {rollout['total']} done; {state}"
 
 
 def aligned(rows: list[tuple[str, ...]]) -> list[str]:

@@ -20,7 +20,7 @@ def describe(ledger: Ledger, limits: Limits, is_alive: Callable[[str], bool]) ->
 
 
 def _entry(ledger: Ledger, target: str, limits: Limits, is_alive: Callable[[str], bool]) -> dict[str, Any]:
-    rollout = ledger.rollouts.get(target, Rollout(title=f"the target {target}"))
+    rollout = ledger.rollouts.get(target, Rollout(title=f"an unnamed change ({target})"))
     tally = ledger.targets.get(target, Tally())
     due, done = rollout.due, rollout.done
     if limits.is_whole:  # a Node that has left the cluster no longer counts

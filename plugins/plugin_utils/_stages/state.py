@@ -128,8 +128,10 @@ class HostState:
 
     @property
     def is_in_order(self) -> bool:
-        """Whether all that it was to go through has gone well so far."""
-        return not self.proof.failed and (not self.blocker or self.blocker.status == "skipped")
+        """Whether its change, which has ended, has gone well."""
+        if self.blocker:
+            return self.blocker.status == "skipped"
+        return not (self.proof.failed or self.progress.slot)
 
     def stop(self, blocker: Blocker) -> None:
         self.progress = machine.stop(self.progress, blocker)
