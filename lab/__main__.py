@@ -32,7 +32,7 @@ def demo(nodes: list[spec.NodeSpec]) -> int:
     playbook = Path(sys.executable).with_name("ansible-playbook")
     try:
         lifecycle.up(nodes)
-        command = [playbook, "-i", layout.INVENTORY, "gpufleet.stack.site"]
+        command = [str(playbook), "-i", str(layout.INVENTORY), "gpufleet.stack.site"]
         environment = {"ANSIBLE_STDOUT_CALLBACK": "gpufleet.stack.progress", **os.environ}
         return subprocess.call(command, cwd=layout.CHECKOUT, env=environment)
     finally:
