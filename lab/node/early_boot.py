@@ -3,12 +3,13 @@
 import contextlib
 from pathlib import Path
 
-from lab.node import kernel, machine, mig
+from lab.node import kernel, machine, mig, tuning
 
 
 def main() -> int:
     for gpu in machine.gpus():
         mig.reset(gpu)
+        tuning.boot(gpu)
     initramfs = Path("/boot/initrd.img")
     nouveau = machine.description()["nouveau"]
     if nouveau != "no" and not (initramfs.exists() and "blacklist nouveau" in initramfs.read_text()):

@@ -46,6 +46,8 @@ FAULTS = {
     "diag": "DCGM's diagnostic fails",
     "dkms": "the module build fails; in place of a GPU, give a branch, or 0 for all",
     "no-reset": "the GPU cannot be reset, as in a virtual machine, so an A100's MIG mode stays pending",
+    "no-clock-lock": "nvidia-smi refuses to lock the GPU's clocks, and exits with 0",
+    "ecc-stuck": "a pending ECC mode stays pending over a reboot",
     "empty-slice": "the DRA plugin publishes no GPU",
     "unprepared": "the DRA plugin cannot prepare a claim",
     "missing-series": "the exporter leaves the GPU out",

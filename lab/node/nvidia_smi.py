@@ -1,4 +1,4 @@
-"""nvidia-smi: -q -x, -L, --version and -pm; MIG is beside it.
+"""nvidia-smi: -q -x, -L, --version and -pm; MIG and tuning are beside it.
 
 The XML follows the recordings in NVIDIA/k8s-test-infra. The name of a process goes into it unescaped, byte for byte.
 """
@@ -8,7 +8,7 @@ import signal
 import sys
 import zlib
 
-from lab.node import kernel, machine, mig, nvidia_smi_mig
+from lab.node import kernel, machine, mig, nvidia_smi_mig, nvidia_smi_tuning, tuning
 
 GPU_XML = """\
 <gpu id="0000{address}">
@@ -35,8 +35,8 @@ GPU_XML = """\
 </clocks_event_reasons>
 <fb_memory_usage><total>{gpu.model.memory_mib} MiB</total></fb_memory_usage>
 <ecc_errors><volatile>
-<sram_uncorrectable_parity>0</sram_uncorrectable_parity>
-<sram_uncorrectable_secded>0</sram_uncorrectable_secded>
+<sram_uncorrectable_parity>{no_errors}</sram_uncorrectable_parity>
+<sram_uncorrectable_secded>{no_errors}</sram_uncorrectable_secded>
 <dram_uncorrectable>{ecc}</dram_uncorrectable>
 </volatile><aggregate><sram_threshold_exceeded>No</sram_threshold_exceeded></aggregate></ecc_errors>
 <remapped_rows>
@@ -44,6 +44,7 @@ GPU_XML = """\
 </remapped_rows>
 <fabric><state>{fabric[0]}</state><status>{fabric[1]}</status><health>{fabric[2]}</health></fabric>
 {license}
+{tuning}
 <processes>{processes}</processes>
 </gpu>"""
 FABRIC_HEALTH_XML = "<summary>{}</summary><bandwidth>{}</bandwidth><route_unhealthy>{}</route_unhealthy>"
@@ -87,6 +88,8 @@ def _run(version: str) -> None:
             print(f"DRIVER version      : {version}")
         case ["-pm", "1"]:
             (kernel.MEMORY / "persistence").write_text("Enabled")
+        case ["-i", address, option, *values] if option in nvidia_smi_tuning.OPTIONS:
+            nvidia_smi_tuning.run(address, [option, *values])
         case arguments:
             nvidia_smi_mig.run(arguments)
 
@@ -110,6 +113,7 @@ def _describe(gpu: machine.Gpu) -> str:
     persistence = kernel.MEMORY / "persistence"
     jobs = {pid: device.instance for device in mig.devices([gpu]) for pid in nvidia_smi_mig.jobs(device)}
     modes = ("Enabled" if mig.flag(gpu, name).exists() else "Disabled" for name in ("current", "pending"))
+    counts_errors = tuning.has_ecc(gpu, "current")
     return GPU_XML.format(
         gpu=gpu,
         serial=f"165{zlib.crc32(gpu.uuid.encode()):010}",
@@ -119,7 +123,9 @@ def _describe(gpu: machine.Gpu) -> str:
         license=UNLICENSED_XML if machine.fault("unlicensed") == gpu.minor else "",
         address=gpu.address.upper(),
         persistence=persistence.read_text() if persistence.exists() else "Disabled",
-        ecc=int(machine.fault("ecc") == gpu.minor),
+        tuning=nvidia_smi_tuning.describe(gpu, is_busy=bool(jobs)),
+        ecc=int(machine.fault("ecc") == gpu.minor) if counts_errors else "N/A",
+        no_errors=0 if counts_errors else "N/A",
         remap_failed="Yes" if machine.fault("remap-failed") == gpu.minor else "No",
         processes="".join(
             PROCESS_XML.format(pid=pid, instance=on.id if on else "N/A", name=kernel.process_name(pid))

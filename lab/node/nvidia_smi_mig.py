@@ -3,7 +3,7 @@
 import functools
 import os
 
-from lab.node import kernel, machine, mig
+from lab.node import kernel, machine, mig, tuning
 from lab.node.kernel import DriverError
 from lab.node.machine import Gpu, Instance
 
@@ -15,15 +15,15 @@ _opened = functools.cache(kernel.open_devices)
 def run(arguments: list[str]) -> None:
     match arguments:
         case ["-i", address, "-mig", "0" | "1" as mode]:
-            _set_mode(_find(address), mode == "1")
+            _set_mode(find(address), mode == "1")
         case ["mig", "-lgip" | "-lgipp" as option]:
             _list_profiles(placements=option == "-lgipp")
         case ["mig", "-lgi"]:
             _list_instances()
         case ["mig", "-i", address, "-cgi", wanted, "-C"]:
-            _create(_find(address), wanted.split(","))
+            _create(find(address), wanted.split(","))
         case ["mig", "-i", address, "-dci" | "-dgi" as option]:
-            _destroy(_find(address), only_compute=option == "-dci")
+            _destroy(find(address), only_compute=option == "-dci")
         case _:
             raise DriverError("ERROR: Option is not recognized. Please run 'nvidia-smi -h'.", 2)
 
@@ -35,7 +35,7 @@ def jobs(device: Gpu) -> set[int]:
     }
 
 
-def _find(address: str) -> Gpu:
+def find(address: str) -> Gpu:
     for gpu in machine.visible_gpus():
         if address.lower() in (gpu.address, str(gpu.minor)):
             return gpu
@@ -61,6 +61,8 @@ def _set_mode(gpu: Gpu, on: bool) -> None:
     if gpu.model.architecture == "Ampere" and held and mig.is_enabled(gpu) != on:
         print(f"Warning: MIG mode is in pending state for GPU {gpu.address}:In use by another client")
         return
+    if mig.is_enabled(gpu) != on:
+        tuning.forget(gpu)  # no source says whether it survives, so this is the worse case
     mig.reset(gpu)
     mig.publish()
 
