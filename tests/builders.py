@@ -95,6 +95,7 @@ def survey(system=("debian", "13", "trixie"), gpus=(H100,), **changes):
         "services": {},
         "runtimes": [runtime()],
         "mig": None,
+        "tuning": None,
         "cdi_problems": ["missing"],
         "device_links": True,
         "files": {},

@@ -1,4 +1,4 @@
-"""All that planning needs to know about a host. Only for MIG does it call into the driver, under a deadline."""
+"""All that planning needs to know about a host. Only for MIG and tuning does it call the driver, under a deadline."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import TypedDict
 
 from ._checks import _proof
 from ._components import _footprints
-from ._gpu import _driver, _kernel_log, _mig, _pci
+from ._gpu import _driver, _kernel_log, _mig, _pci, _tuning
 from ._packages import _managers
 from ._packages._common import Source
 from ._runtimes import _cdi, _runtime_discovery
@@ -20,7 +20,7 @@ from ._system._process import HostError
 
 OTHER_MODULES = ("nouveau", "mlx5_core", "ib_umad", *_driver.ADD_ON_MODULES)
 IMMUTABLE = ("rhcos", "cos", "bottlerocket", "talos", "flatcar")
-MIG_TIMEOUT = 60
+DRIVER_TIMEOUT = 60
 LOG_TIMEOUT = 10
 
 
@@ -71,16 +71,18 @@ class Survey(TypedDict):
     packages_interrupted: bool
     services: dict[str, _systemd.Unit]
     runtimes: list[Runtime]
-    # None if it was not asked for, or no driver is loaded; a text if the driver did not answer.
+    # Each is None if it was not asked for, or no driver is loaded; a text if the driver did not answer.
     mig: list[_mig.GpuState] | str | None
+    tuning: list[_tuning.GpuState] | str | None
     cdi_problems: list[str]
     device_links: bool
     files: dict[str, str]
     proof: _proof.Proof
 
 
-def collect(driver_root: str, with_runtime_config: bool, with_mig: bool) -> Survey:
+def collect(driver_root: str, with_runtime_config: bool, with_mig: bool, with_tuning: bool) -> Survey:
     mig = _mig_state(driver_root) if with_mig and _driver.loaded_version() else None
+    tuning = _tuning_state(driver_root) if with_tuning and _driver.loaded_version() else None
     system = os.uname()
     next_kernel = _boot.next_kernel() or system.release
     operating_system = _operating_system()
@@ -121,6 +123,7 @@ def collect(driver_root: str, with_runtime_config: bool, with_mig: bool) -> Surv
         "services": _systemd.units(_footprints.UNITS),
         "runtimes": _runtime_discovery.find(with_runtime_config),
         "mig": mig,
+        "tuning": tuning,
         "cdi_problems": _cdi.problems(
             [uuid for gpu in mig for uuid in gpu["uuids"]] if isinstance(mig, list) else None
         ),
@@ -136,7 +139,14 @@ def boot_id() -> str:
 
 def _mig_state(driver_root: str) -> list[_mig.GpuState] | str:
     try:
-        return _mig.read(driver_root, MIG_TIMEOUT)
+        return _mig.read(driver_root, DRIVER_TIMEOUT)
+    except HostError as error:
+        return str(error)
+
+
+def _tuning_state(driver_root: str) -> list[_tuning.GpuState] | str:
+    try:
+        return _tuning.read(driver_root, DRIVER_TIMEOUT)
     except HostError as error:
         return str(error)
 

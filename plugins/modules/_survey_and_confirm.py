@@ -46,7 +46,9 @@ def main() -> None:
         }
     )
     options = module.params["survey"]
-    survey = _survey.collect(options["driver_root"], options["include_runtime_config"], options["include_mig"])
+    survey = _survey.collect(
+        options["driver_root"], options["include_runtime_config"], options["include_mig"], options["include_tuning"]
+    )
     host = Inspection(**module.params["host"], runtimes=survey["runtimes"])
     confirmed = _validation.confirm(host, module.params["checks"], survey["proof"])
     module.exit_json(changed=False, survey=survey, confirmed=confirmed)

@@ -10,7 +10,7 @@ short_description: Survey a host's NVIDIA GPUs, driver, packages, runtimes and s
 version_added: 0.1.0
 description:
   - Reads sysfs, the package database, systemd and the container runtime, in one call.
-  - It works with no driver installed. Unless O(include_mig) is set, it never calls into the driver.
+  - It works with no driver installed. Only for O(include_mig) and O(include_tuning) does it call the driver.
   - Without root it misses the system UUID, other users' processes and the live state of the runtime.
 author: The gpufleet.stack authors (!UNKNOWN)
 extends_documentation_fragment:
@@ -29,6 +29,10 @@ options:
     default: false
   include_mig:
     description: Also ask a loaded driver for the MIG mode, instances and profiles of each GPU.
+    type: bool
+    default: false
+  include_tuning:
+    description: Also ask a loaded driver for each GPU's power limit, compute mode and ECC mode, and what it allows.
     type: bool
     default: false
 """
@@ -75,6 +79,10 @@ ansible_facts:
         mig:
           description: With O(include_mig), per GPU C(enabled), C(instances) and C(profiles); or why there are none.
           type: raw
+        tuning:
+          description:
+            - With O(include_tuning), per GPU the C(values) that it has and the C(ranges) that it allows; or why not.
+          type: raw
         services:
           description: NVIDIA's systemd units that exist, with C(active), C(enabled) and C(masked).
           type: dict
@@ -91,11 +99,14 @@ def main() -> None:
             "driver_root": {"type": "path", "default": "/"},
             "include_runtime_config": {"type": "bool", "default": False},
             "include_mig": {"type": "bool", "default": False},
+            "include_tuning": {"type": "bool", "default": False},
         },
         supports_check_mode=True,
     )
     params = module.params
-    survey = _survey.collect(params["driver_root"], params["include_runtime_config"], params["include_mig"])
+    survey = _survey.collect(
+        params["driver_root"], params["include_runtime_config"], params["include_mig"], params["include_tuning"]
+    )
     module.exit_json(changed=False, ansible_facts={"gpufleet": survey})
 
 

@@ -63,6 +63,7 @@ holders:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._components import _registry
+from ..module_utils._components._nvidia_tuning import TUNING_AT_BOOT
 from ..module_utils._gpu import _driver, _driver_loading, _mig, _mig_layouts
 from ..module_utils._runtimes import _cdi
 from ..module_utils._system import _systemd
@@ -88,7 +89,9 @@ def converge(module: AnsibleModule) -> None:
         try:
             _mig.change(wanted, gpus, root)
         finally:
-            for fault in _driver_loading.start([*_driver_loading.enabled([_cdi.REFRESH_UNIT]), *stopped]):
+            # A change of mode may reset a GPU, and its tuning with it.
+            jobs = _driver_loading.enabled([TUNING_AT_BOOT, _cdi.REFRESH_UNIT])
+            for fault in _driver_loading.start([*jobs, *stopped]):
                 module.warn(fault)
     before = {f"GPU {number}": gpus[number]["instances"] for number in wanted}
     diff = {"before": before, "after": {f"GPU {number}": counts for number, counts in wanted.items()}}

@@ -112,7 +112,7 @@ DRIVER = Declaration(
         Check("fabric", roles=(ROLE,), on_host=check_fabric, in_pod=True, before_change=True, needs=("driver",)),
         Check(
             "cuda",
-            roles=(ROLE, "nvidia_mig"),
+            roles=(ROLE, "nvidia_mig", "nvidia_tuning"),
             on_host=check_cuda,
             in_pod=True,
             before_change=True,

@@ -11,6 +11,7 @@ from ._declaration import Check, Declaration
 
 from ._nvidia_driver import DRIVER
 from ._nvidia_mig import MIG
+from ._nvidia_tuning import TUNING
 from ._nvidia_toolkit import TOOLKIT
 from ._nvidia_dra import DRA
 from ._nvidia_device_plugin import DEVICE_PLUGIN

@@ -58,7 +58,7 @@ def parse(layout: object) -> list[Entry]:
     for entry in listed:
         for key in entry.keys() - {"gpus", "profiles"}:
             raise LayoutError(f"has an entry with {key!r}; an entry has only gpus and profiles")
-        entries.append({"gpus": _gpus(entry.get("gpus")), "profiles": _counts(entry["profiles"] or {})})
+        entries.append({"gpus": parse_gpus(entry.get("gpus")), "profiles": _counts(entry["profiles"] or {})})
     named = [number for entry in entries for number in entry["gpus"] or ()]
     if len(set(named)) < len(named) or sum(entry["gpus"] is None for entry in entries) > 1:
         raise LayoutError("names a GPU in two entries")
@@ -125,7 +125,7 @@ def _counts(mapping: Any) -> Counts:
     return {name: count for name, count in counts.items() if count}
 
 
-def _gpus(value: Any) -> list[int] | None:
+def parse_gpus(value: Any) -> list[int] | None:
     if value is None or str(value).strip().lower() == "all":
         return None
     numbers: list[int] = []

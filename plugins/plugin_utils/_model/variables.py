@@ -107,6 +107,14 @@ class Variables:
     nvidia_mig_enabled: bool
     nvidia_mig_state: Literal["present", "absent"]
     nvidia_mig_layout: Any
+    nvidia_tuning_enabled: bool
+    nvidia_tuning_state: Literal["present", "absent"]
+    nvidia_tuning_power_limit: Any
+    nvidia_tuning_gpu_clocks: Any
+    nvidia_tuning_memory_clocks: Any
+    nvidia_tuning_compute_mode: Any
+    nvidia_tuning_ecc_mode: Any
+    nvidia_tuning_gpus: Any
     nvidia_toolkit_enabled: bool
     nvidia_toolkit_state: Literal["present", "latest", "absent"]
     nvidia_toolkit_version: str

@@ -6,10 +6,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from ....module_utils._components._nvidia_mig import MIG_AT_BOOT
-from ....module_utils._components._registry import MONITORS
 from ....module_utils._gpu import _mig, _mig_layouts
 from ....module_utils._gpu._mig_layouts import Counts, LayoutError
-from ....module_utils._runtimes._cdi import REFRESH_UNIT
 from ....module_utils._system import _systemd
 from ....module_utils._system._files import STATE_DIRECTORY
 from ..._model import changes, hardware
@@ -17,21 +15,17 @@ from ..._model.blockers import Blocker, LacksDriver
 from ..._model.plan import Host, Plan
 from ..._model.roles import MIG
 from ..._model.steps import Disruption, Step, TaskStep
+from .. import boot_units
 from .steps import SetLayout, SetLayoutAfterReboot
 
 UNIT_PATH = _systemd.unit_path(MIG_AT_BOOT)
 # The GPUs whose mode we are turning on, until the unit names them. A mode that stays pending ends the run before that.
 CLAIM_PATH = f"{STATE_DIRECTORY}/nvidia_mig_pending.json"
-# All that finds GPUs only when it starts.
-CONSUMERS = (
-    *(REFRESH_UNIT, *MONITORS, "kubelet.service", "k3s.service", "k3s-agent.service", "rke2-server.service"),
-    *("rke2-agent.service", "snap.microk8s.daemon-kubelite.service", "docker.service", "slurmd.service"),
-)
 UNIT = f"""\
 [Unit]
 Description=Create the MIG instances, which outlive neither a boot nor a reload of the driver
 After=systemd-modules-load.service nvidia-persistenced.service nvidia-fabricmanager.service
-Before={" ".join(CONSUMERS)}
+Before={" ".join(boot_units.CONSUMERS)}
 
 [Install]
 WantedBy=multi-user.target
@@ -152,12 +146,10 @@ def _step(kind: type[SetLayout], host: Host, summary: str, layout: dict[int, Cou
 
 
 def _unit(host: Host, instances: dict[str, list[str]]) -> str | None:
-    root = host.settings.nvidia_driver_root.rstrip("/")
-    program = f'"{root}/bin/nvidia-smi"'.replace("%", "%%") if root else "nvidia-smi"
     commands = [
         arguments
         for address, names in instances.items()
         for arguments in (_mig.mode_arguments(address, enabled=True), _mig.create_arguments(address, names))
     ]
-    lines = "".join(f"ExecStart=-{program} {' '.join(arguments)}\n" for arguments in commands)
+    lines = boot_units.smi_lines(host.settings, commands)
     return changes.HEADER + UNIT + lines if lines else None

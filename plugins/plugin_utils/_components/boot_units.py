@@ -1,0 +1,18 @@
+"""What the units share that set the GPUs up with nvidia-smi, at boot and after a reload."""
+
+from ...module_utils._components._registry import MONITORS
+from ...module_utils._runtimes._cdi import REFRESH_UNIT
+from .._model.settings import Settings
+
+# All that finds GPUs only when it starts.
+CONSUMERS = (
+    *(REFRESH_UNIT, *MONITORS, "kubelet.service", "k3s.service", "k3s-agent.service", "rke2-server.service"),
+    *("rke2-agent.service", "snap.microk8s.daemon-kubelite.service", "docker.service", "slurmd.service"),
+)
+
+
+def smi_lines(settings: Settings, commands: list[list[str]]) -> str:
+    """Return a line for each call of nvidia-smi. systemd goes on after one that fails."""
+    root = settings.nvidia_driver_root.rstrip("/")
+    program = f'"{root}/bin/nvidia-smi"'.replace("%", "%%") if root else "nvidia-smi"
+    return "".join(f"ExecStart=-{program} {' '.join(arguments)}\n" for arguments in commands)
