@@ -447,6 +447,13 @@ def test_a_new_driver_runs_the_unit_and_the_tuning_is_confirmed():
     assert disruption_of(result.steps) == Disruption.RELOAD
 
 
+def test_it_is_put_back_before_the_driver_leaves_and_for_good():
+    result = planned(tuned(ALL), {"state": "absent"}, nvidia_driver_state="absent")
+    order = [step.action for step in result.steps]
+    assert order.index("tune_after_reboot") < order.index("unload")
+    assert ROLE not in result.rollbacks
+
+
 def test_while_it_is_off_it_asks_nothing_plans_nothing_and_shapes_no_target():
     off = planned(tuned(ALL), {"enabled": False, "power_limit": 300})
     assert [step for step in off.steps if step.role == ROLE] == []

@@ -14,7 +14,7 @@
   loop: "{{ _nvidia_steps.tune }}"
   loop_control:
     label: "{{ item.gpus | length }} GPU(s)"
-  register: _nvidia_tuned
+  register: _nvidia_tuning_set
 
 - name: Write the unit that brings the tuning back
   ansible.builtin.import_role:
@@ -31,7 +31,7 @@
   ansible.builtin.import_role:
     name: gpufleet.stack._common
     tasks_from: reboot.yml
-  when: _nvidia_tuned.results | selectattr('reboot_required') | length > 0
+  when: _nvidia_tuning_set.results | selectattr('reboot_required') | length > 0
 
 - name: Make sure of the tuning after the reboot
   gpufleet.stack._tune_gpus:

@@ -89,6 +89,8 @@ def _plan_for_known_gpus(
         *(_reboot(host, before) if needs_reboot else []),
         changes.restore(host, ROLE, TUNING_RECORD, WriteLast),
     ]
+    if host.settings.removes_driver:
+        undo = []  # there may be no driver to take it, and its record would outlive an uninstall
     tune = _tune(Tune, host, _summary(host, differing), target)
     return [
         *_records_around(host, earlier.while_changing(target, final.ecc_before), final),
