@@ -20,6 +20,11 @@ _nvidia_awx_questions:
       type: multiplechoice
       choices: ["true", "false"]
       required: false
+    - variable: nvidia_tuning_enabled
+      question_name: Manage the GPUs' tuning
+      type: multiplechoice
+      choices: ["true", "false"]
+      required: false
     - variable: nvidia_dra_enabled
       question_name: Manage the DRA driver
       question_description: With auto, unless the device plugin is on.

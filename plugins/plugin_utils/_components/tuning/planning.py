@@ -6,7 +6,7 @@ from ....module_utils._components._nvidia_tuning import TUNING, TUNING_RECORD
 from ....module_utils._gpu import _tuning
 from ....module_utils._gpu._tuning import CLOCKS, DEFAULT, ECC_MODE, GPU_CLOCKS, VOLATILE, GpuState, Values
 from ..._model import changes, hardware
-from ..._model.blockers import Blocker
+from ..._model.blockers import Blocker, LacksDriver
 from ..._model.plan import Host, Plan
 from ..._model.steps import Disruption, FileStep, Step, TaskStep
 from . import record, requirements, unit
@@ -45,7 +45,7 @@ def plan(host: Host, result: Plan) -> list[Step]:
         return _files(host, Record())
     if not result.driver_version:
         fix = "Run the nvidia_driver role first."
-        result.set_aside[ROLE] = Blocker("no_driver", "tuning needs a loaded driver", fix)
+        result.set_aside[ROLE] = LacksDriver("no_driver", "tuning needs a loaded driver", fix)
         return []
     result.notes.append("the tuning is held against what the GPUs allow only once the driver is loaded")
     return _plan_for_unknown_gpus(host, earlier, wanted, target)
