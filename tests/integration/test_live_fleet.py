@@ -1,5 +1,6 @@
 """A fleet that is already converged. Each test leaves it so."""
 
+import json
 import re
 
 import pytest
@@ -103,7 +104,7 @@ def test_a_converged_run_still_finds_a_new_fault_and_takes_it_out_of_the_proof()
     proof = client.ssh("gpu1", "cat /var/lib/gpufleet/proof.json")
     client.clear_faults("gpu1")
     assert list(failures(run, "gpu1")) == ["health"]
-    assert "health" not in proof
+    assert "health" not in json.loads(proof)["checks"]
 
 
 def test_each_fault_fails_its_own_check():
