@@ -17,7 +17,7 @@ options:
     type: str
     required: true
   inventory_hosts:
-    description: For the stage C(place), the hosts of the play's pattern, whatever the limit.
+    description: For the stage C(match_nodes), the hosts of the play's pattern, whatever the limit.
     type: list
     elements: str
   waiting_for:
@@ -30,9 +30,6 @@ options:
   is_last_wave:
     description: For the stage C(slot), whether all other hosts have had their turn.
     type: bool
-  module:
-    description: For the stage C(failure), the module of the task that failed.
-    type: str
   task:
     description: For the stage C(failure), the name of the task that failed.
     type: str

@@ -2,6 +2,7 @@ import itertools
 
 import pytest
 
+from ansible_collections.gpufleet.stack.plugins.module_utils._components._footprints import ROLLBACK_RECORD
 from ansible_collections.gpufleet.stack.plugins.module_utils._gpu import _mig, _mig_layouts, _smi
 from ansible_collections.gpufleet.stack.plugins.module_utils._system._process import HostError
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.operations import BY_NAME
@@ -98,8 +99,9 @@ def test_absent_makes_whole_only_what_we_split():
     facts = converged(survey(gpus=[H100] * 2), nvidia_mig_layout=[{"gpus": 0, "profiles": {"7g.80gb": 1}}], **ON)
     facts["mig"] = [gpu(0, _7g_80gb=1), gpu(1, _7g_80gb=1)]
     steps = mig_steps(facts, nvidia_mig_state="absent")
-    assert [step.action for step in steps] == ["mig", "disable", "cleanup"]
+    assert [step.action for step in steps] == ["mig", "disable", "cleanup", "cleanup"]
     assert steps[0].summary == "give GPU 0 no MIG"
+    assert steps[-1].path == ROLLBACK_RECORD  # the host has none yet, and this change writes it
 
 
 def test_a_pending_mode_is_a_reboot():

@@ -34,7 +34,10 @@ def reconcile_with_record(host: Host, result: Plan) -> None:
     leaving = [step.role for step in result.steps_for(host.scope) if _leaves_host(host, step.role)]
     if leaving and not any(host.settings.wants(role) for role in result.rollbacks):
         paths = [ROLLBACK_RECORD, MAINTENANCE_RECORD] if host.scope.operation.removes_everything else [ROLLBACK_RECORD]
-        _add_to_role(result, leaving[-1], changes.clean_up(host, leaving[-1], dict.fromkeys(paths)))
+        deletions = changes.clean_up(host, leaving[-1], dict.fromkeys(paths))
+        if result.needs_slot and result.rollbacks and ROLLBACK_RECORD not in host.survey["files"]:
+            deletions.append(changes.delete(leaving[-1], ROLLBACK_RECORD))  # this very change writes it
+        _add_to_role(result, leaving[-1], deletions)
 
 
 def record(rollbacks: dict[str, list[TaskStep]]) -> str | None:

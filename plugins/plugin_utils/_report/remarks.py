@@ -40,7 +40,7 @@ def of_host(host: Report) -> Iterator[Remark]:
     for name, check in host["checks"].items():
         if check["status"] in ("fail", "warn") or (check["on"] and check["status"] == "skip" and check["fix"]):
             level = "fail" if check["status"] == "fail" else "warn"
-            codes = frozenset(finding["code"] for finding in check.get("findings", []))  # 0.2.0's reports have none
+            codes = frozenset(finding["code"] for finding in check["findings"])
             yield Remark(level, f"{name} {check['status']}", check["message"], check["fix"], codes=codes)
     for gpu in (gpu for gpu in host["known_gpus"] if gpu["missing"]):
         message = f"{gpu['product']} at {gpu['address']}, serial number {gpu['serial'] or 'unknown'}, {gpu['uuid']}"

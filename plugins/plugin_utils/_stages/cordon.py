@@ -44,9 +44,8 @@ def drain_node(task: Task, state: HostState) -> Event:
     if state.node and state.progress.phase is not Phase.ROLLING_BACK:
         announce(task, state, "Cordoned", "cordoned; draining")
     if state.progress.slot == WAITING and state.plan.workloads and not left:
-        task.say(
-            f"{state.name}: waiting {duration(seconds)} for its jobs. If they run on, it stays closed for a later run"
-        )
+        otherwise = "If they run on, it stays closed for a later run"
+        task.say(f"{state.name}: waiting {duration(seconds)} for its jobs. {otherwise}")
     if state.node and not left:
         left = drain.run(connect(settings), state.node, rules, poll)
     if settings.has_ssh and not left:

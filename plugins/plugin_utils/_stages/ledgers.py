@@ -82,15 +82,12 @@ def admit(task: Task, group: Group) -> None:
     # A node whose change is unfinished may yet be proven, and then no longer counts as failed.
     is_settled = not any(state.progress.slot in (CHANGING, OPENING) for state in states)
     for state in states:
+        stop = budget.stopped(group.ledger, state.plan.target, limits)
         if _is_aborted(state):
             fix = "Run again without it to go on."
             _hold_back(state, Blocker("aborted", "nvidia_rollout_abort is true", fix, "deferred"))
-        elif (
-            state.plan.needs_slot
-            and is_settled
-            and (no_room := budget.stopped(group.ledger, state.plan.target, limits))
-        ):
-            _hold_back(state, deferral(no_room))
+        elif state.plan.needs_slot and is_settled and stop:
+            _hold_back(state, deferral(stop))
         elif state.plan.needs_slot and group.ledger.pause and not state.progress.is_resumed:
             # Only a run that the pause has interrupted waits for its end. Scheduled ones would pile up.
             _hold_back(state, deferral(budget.paused(group.ledger.pause)))

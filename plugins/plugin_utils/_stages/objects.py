@@ -248,10 +248,7 @@ def _surplus(
     """`keep_for` are the Nodes whose pods stay as they are. An allocator's may need objects of earlier settings."""
     wanted, found = _wanted(members), {}
     for role in (*_roles(members), COMMON):
-        staying = {
-            *keep_for,
-            *(state.node for state in members if role in ALLOCATORS and not _manages_pods(state, role)),
-        }
+        staying = {*keep_for, *(state.node for state in members if not _manages_pods(state, role))}
         outdated = role in ALLOCATORS and _needs_other_objects(role, rendered.get(role, []), cluster, staying)
         # The settings of a host that removes a role say nothing about the Nodes that keep it.
         speaks_for_it = bool(wanted) and _knows_all_settings(members, cluster) if role == COMMON else role in wanted

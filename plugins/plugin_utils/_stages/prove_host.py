@@ -115,10 +115,8 @@ def _validate(task: Task, state: HostState) -> None:
     state.proof.checks, state.proof.gpus = result["checks"], result["gpus"]
     state.proof.driver_version = result["version"]
     state.proof.passed, state.proof.stack = result["proof"]["checks"], result["proof"]["stack"]
-    state.proof.software, state.proof.passed_before = (
-        result["proof"]["software"],
-        frozenset(result["proof"]["passed_before"]),
-    )
+    state.proof.software = result["proof"]["software"]
+    state.proof.passed_before = frozenset(result["proof"]["passed_before"])
     if not state.node:
         state.proof.checks |= dict.fromkeys(
             in_cluster(state), _results.skipped("there is no cluster", "Switch this check off.")

@@ -29,9 +29,8 @@ class DevicePlugin(Component):
         allocators.require_to_be_alone(host, node, DEVICE_PLUGIN)
         requirements.require_handler(host, result, DEVICE_PLUGIN)
         requirements.require_cdi(host, result, DEVICE_PLUGIN)
-        if node.has(DEVICE_PLUGIN) and node.variant(DEVICE_PLUGIN) != host.variants.get(
-            DEVICE_PLUGIN, names.PLAIN_VARIANT
-        ):
+        wanted_variant = host.variants.get(DEVICE_PLUGIN, names.PLAIN_VARIANT)
+        if node.has(DEVICE_PLUGIN) and node.variant(DEVICE_PLUGIN) != wanted_variant:
             return [allocators.replacement(DEVICE_PLUGIN, "give the device plugin another configuration")]
         if allocators.has_outdated_pod(host, node, DEVICE_PLUGIN):
             return [allocators.replacement(DEVICE_PLUGIN)]

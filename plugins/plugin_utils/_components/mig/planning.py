@@ -48,9 +48,8 @@ def plan(host: Host, result: Plan) -> list[Step]:
     except LayoutError as error:
         raise Blocker("bad_mig_layout", str(error), "Change nvidia_mig_layout for this host.") from None
     if not result.driver_version and host.settings.wants(MIG):
-        result.set_aside[MIG] = LacksDriver(
-            "no_driver", "MIG needs a loaded driver", "Run the nvidia_driver role first."
-        )
+        fix = "Run the nvidia_driver role first."
+        result.set_aside[MIG] = LacksDriver("no_driver", "MIG needs a loaded driver", fix)
         return []
     at_boot = _at_boot(host, {gpus[number]["address"]: names for number, names in instances.items() if names})
     differing = {number: counts for number, counts in layout.items() if not _mig.matches(gpus[number], counts)}
