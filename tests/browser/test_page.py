@@ -8,7 +8,7 @@ from tests.reports import busy, check, failing, gpu, halted, host
 ESCAPE, SELECT_ALL = "\ue00c", "\ue009a\ue000"  # WebDriver's codes for keys
 MIG = {"uuid": "MIG-1234", "profile": "3g.40gb", "gpu_instance_id": 2, "busy": True}
 FLEET = {
-    "well": host(gpus=[gpu("well", uuid="GPU-cafe", instances=[MIG])]),
+    "well": host(gpus=[gpu("well", uuid="GPU-cafe", serial="1654", vbios="96.00", instances=[MIG])]),
     "hot-1": failing("health", "GPU 1: hardware slowdown", "Check the cooling."),
     "hot-2": failing("health", "GPU 6: hardware slowdown", "Check the cooling."),
     "novel": failing("brand_new", "it is broken"),
@@ -85,7 +85,7 @@ def test_search_finds_names_gpus_and_pods(browser, show):
 
 def test_details_show_gpus_plan_and_findings(browser, show):
     show()
-    assert "GPU-cafe 0000:18:00.0 81,559 MiB on idle 3g.40gb MIG-1234 GI 2 busy" in details(browser, "well")
+    assert "GPU-cafe 1654 96.00 0000:18:00.0 81,559 MiB on idle 3g.40gb MIG-1234 GI 2 busy" in details(browser, "well")
     assert "GPU 6: hardware slowdown Check the cooling. GPUs 8 found" in details(browser, "hot-2")
     assert "GPUs Not known" in details(browser, "lost")
     assert "Blocked by secure_boot the kernel" in details(browser, "signed")

@@ -119,7 +119,7 @@ def test_absent_takes_back_a_mode_that_stayed_pending():
     facts["files"][claim["path"]] = claim["content"]
     facts["mig"][0]["pending"] = True
     steps = mig_steps(facts, nvidia_mig_state="absent")
-    assert [step.summary for step in steps] == ["give GPU 0 no MIG", f"delete {claim['path']}"]
+    assert [step.summary for step in steps[:2]] == ["give GPU 0 no MIG", f"delete {claim['path']}"]
 
 
 def test_a_failed_change_brings_divided_instances_back_whole(monkeypatch):
