@@ -110,6 +110,8 @@ class Promises:
         if spec.get("unschedulable"):
             assert self.world.ledger().slots[name].run == self.world.current.id, "a Node is closed with no slot"
             self.before_closing(name)
+        if patch["metadata"].get("annotations", {}).get(CLOSED):
+            self.ever_closed.add(name)  # also under someone else's cordon
         if patch["metadata"].get("annotations", {}).get(CLOSED, "") is None:
             self.before_opening(name)
 
