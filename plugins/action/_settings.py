@@ -16,7 +16,7 @@ from ..module_utils._checks._proof import digest
 from ..module_utils._system._files import read
 from ..plugin_utils._components.driver import nvidia_role
 from ..plugin_utils._model.conversion import BadValue
-from ..plugin_utils._model.operations import BY_NAME, MAINTAIN, OF_THE_FLEET, ON_CONTROLLER, SITE, VALIDATE
+from ..plugin_utils._model.operations import BY_NAME, MAINTAIN, OF_THE_FLEET, ON_CONTROLLER, SITE, STATUS, VALIDATE
 from ..plugin_utils._model.plan import Scope
 from ..plugin_utils._model.roles import ROLES, VALIDATION
 from ..plugin_utils._model.settings import on_controller
@@ -25,7 +25,6 @@ from ..plugin_utils._stages.state import HostState
 
 # ansible-galaxy installs no Python packages. Nothing imported above needs them, so the message can be ours.
 MISSING = [name for name in ("kubernetes", "openshift", "tomlkit") if not find_spec(name)]
-WAY_TO_THE_CLUSTER = ("nvidia_cluster_enabled", "nvidia_cluster_kubeconfig", "nvidia_cluster_context")
 
 
 class ActionModule(ActionBase):  # type: ignore[misc]
@@ -40,7 +39,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         if scope.operation in OF_THE_FLEET:
             return self._read_fleet(scope, task_vars)
         values, faults = reading.resolve(list(task_vars), lambda name: self._evaluated(lambda: task_vars[name]))
-        if values.nvidia_node_hold and scope.operation not in ON_CONTROLLER:
+        if values.nvidia_node_hold and scope.operation not in (*ON_CONTROLLER, VALIDATE):
             values = reading.for_hold(values)
         if scope.operation.removes_everything:
             values, faults = reading.for_uninstall(values, faults)
@@ -62,12 +61,14 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         clusters, without_cluster = set(), []
         for name in map(str, task_vars["ansible_play_batch"]):
             variables = task_vars["hostvars"][name]
-            given = [key for key in WAY_TO_THE_CLUSTER if key in variables]
+            given = [key for key in reading.FOR_THE_LEDGER if key in variables]
             way, faults = reading.resolve(given, partial(self._of_host, variables))
             cluster = (way.nvidia_cluster_kubeconfig, way.nvidia_cluster_context)
             if way.in_cluster and cluster in clusters and not faults:
                 continue
-            values, faults = reading.resolve(list(variables), partial(self._of_host, variables))
+            values = way  # no slip in another setting may keep a pause from the ledger
+            if scope.operation == STATUS:
+                values, faults = reading.resolve(list(variables), partial(self._of_host, variables))
             HostState(name, scope, values, faults).save()
             if values.in_cluster:
                 clusters.add(cluster)

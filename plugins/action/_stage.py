@@ -36,7 +36,7 @@ from ..plugin_utils._stages.task import RunStopped, Task, TaskResult
 
 
 def _preflight(task: Task) -> TaskResult:
-    return preflight.run(task) | orders.abort(task)
+    return orders.abort(task) | preflight.run(task)
 
 
 def _prove_cluster(task: Task) -> TaskResult:

@@ -228,6 +228,8 @@ class Promises:
         world, name, known = self.world, state.name, self.rounds[run.order.goal]
         if name in self.origins or (before.is_resumed and (self.is_closed(name) or self._may_be_open(name))):
             return  # it is in mid-change, and has to be finished whatever else goes on
+        if before.is_held and name in self.opened_by_others:
+            return  # its slot has kept its place in the budget
         if name not in run.order.held:  # a hold is no part of a rollout, and keeps only to its budget
             assert len(known.failed) < world.variables["nvidia_rollout_max_failures"], "a stopped rollout goes on"
             assert run not in self.stopped, "a run goes on after its own failure"

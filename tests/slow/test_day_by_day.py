@@ -47,7 +47,7 @@ def first_install():
 
 def test_the_callback_shows_phases_a_count_and_signs_of_life(first_install):
     assert f"gpu1: installing the driver {OLDER_580}" in first_install.output
-    assert "[3 of 3 done" in first_install.output
+    assert "[3 of 3 changed" in first_install.output
     assert re.search(r"still at '.+', for \d+ s", first_install.output)
     assert "TASK [" not in first_install.output
     verbose = run("validate", "metal", options="-v").succeeded().output
@@ -167,6 +167,10 @@ def test_a_hold_needs_consent_and_room_and_ends_only_on_proof():
     first = {"gpu1": held["gpu1"]}
     start_job("train", "gpu1")
     assert run("site", "gpu1", hosts=first).outcome("gpu1") == ("deferred", "busy")
+    client.set_fault("gpu1", "ecc")
+    for playbook in ("site", "validate"):  # it is still in service
+        assert run(playbook, "gpu1", hosts=first).outcome("gpu1") == ("failed", "check_failed")
+    client.clear_faults("gpu1")
     waiting = run("site", "gpu1", hosts=first, nvidia_rollout_busy_nodes="wait", nvidia_rollout_drain_timeout=1)
     assert (waiting.outcome("gpu1"), cordoned()) == (("deferred", "waiting"), {"gpu1"})
     assert "waiting 1 s for its jobs. If they run on, it stays closed for a later run" in waiting.output
@@ -178,9 +182,17 @@ def test_a_hold_needs_consent_and_room_and_ends_only_on_proof():
     for playbook in ("site", "plan", "validate"):
         later = run(playbook, "gpu1", hosts=first, nvidia_driver_version=NEWEST_580).succeeded()
         assert (later.outcome("gpu1"), later.changed) == (("skipped", "held"), 0)
+    assert later.host("gpu1")["message"].endswith("OPS-7")
+    assert "still closed for its repair: OPS-7" in run("validate", "gpu1").output
+    client.kubectl("uncordon gpu1")
+    before = status("gpu1")
+    assert (before["proven"], before["held"]) == (False, "OPS-7 (but someone has uncordoned it)")
+    again = run("site", "gpu1", hosts=first)
+    assert (again.outcome("gpu1"), again.host("gpu1")["driver_version"]) == (("skipped", "held"), OLDER_580)
     assert (run("site", "gpu1").outcome("gpu1"), cordoned()) == (("failed", "sick"), {"gpu1"})
     client.clear_faults("gpu1")
     run("site", "gpu1").succeeded()
+    assert status("gpu1")["checked_at"] > before["checked_at"]
     assert_at_rest(NODES, OLDER_580)
 
 

@@ -107,6 +107,6 @@ def test_a_rollout_is_seen_paused_and_resumed_from_another_process(site):
 
         assert "goes on" in site(playbook="resume").succeeded().output
         run = going.result().succeeded()
-    assert "[8 of 8 done" in run.output
+    assert "[8 of 8 changed" in run.output
     assert [(each["state"], each["done"]) for each in run.report["rollouts"]] == [("finished", 8)]
     assert_at_rest(NODES, OLDER_580)

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.cluster import Node
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._report import status
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._report.progress import Count, RunningTasks
-from ansible_collections.gpufleet.stack.plugins.plugin_utils._rollout import budget, overview, stores
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._rollout import budget, overview, slots, stores
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._rollout.budget import DRAINING, Ledger, Limits, Slot
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._rollout.orders import Order
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._rollout.tracking import Rollout
@@ -94,6 +95,28 @@ def test_pause_and_resume_say_what_they_did_and_check_mode_does_nothing(tmp_path
     assert stores.OnController(str(tmp_path)).read().pause is None
 
 
+def test_a_slip_in_another_setting_keeps_neither_a_pause_nor_an_abort_from_the_ledger(tmp_path):
+    slip = {"nvidia_cluster_enabled": False, "nvidia_rollout_state_dir": str(tmp_path), "nvidia_driver_version": "x"}
+    play("pause", inventory=None, hosts={"a": {}}, **slip).succeeded()
+    aborting = play("site", inventory=None, hosts={"a": {}}, nvidia_rollout_abort=True, **slip)
+    stored = stores.OnController(str(tmp_path)).read()
+    assert (bool(stored.pause), bool(stored.abort), "Bad settings" in aborting.output) == (True, True, True)
+
+
+@pytest.mark.parametrize(("in_ledger", "is_cordoned"), [("", True), ("OPS-1", False)])
+def test_a_hold_outlives_a_write_by_release_0_2_0_and_an_uncordon(in_ledger, is_cordoned):
+    closure = json.dumps({"cordoned": True, "labels": [], "untouched": True, "hold": "OPS-1"})
+    node = Node("a", cordoned=is_cordoned, annotations={"gpufleet.stack/closed": closure})
+    slot = slots.as_it_stands(Slot("a", "", "hold", DRAINING, hold=in_ledger), "a", node)
+    assert (slot.phase, slot.hold) == (DRAINING, "OPS-1")
+
+
+def test_a_node_that_moves_on_stays_in_the_count_of_the_rollout_that_it_has_finished(ledger):
+    budget.count_success(ledger, "a", NOW, stands_for_others=True)
+    ledger.rollouts["t"].give_up(["a", "b"])
+    assert [described(ledger)[key] for key in ("done", "total", "canary_proven")] == [1, 2, True]
+
+
 def test_with_the_callback_a_run_that_is_stopped_ends_on_its_cause():
     run = play("site", inventory=None, hosts={"a": {}}, env=PROGRESS, nvidia_report_fail_on="broken")
     assert run.code != 0
@@ -116,10 +139,10 @@ def test_a_hold_that_is_no_reason_is_refused(typed):
 def test_the_estimate_goes_by_the_hosts_that_are_done_and_by_how_many_go_at_once():
     count = Count(set("abcdef"), started=0)
     count.begin("a", 0)
-    assert count.finish("a", 600, is_in_order=True) == "[1 of 6 done, after 10 min; about 50 min left]"
+    assert count.finish("a", 600, is_in_order=True) == "[1 of 6 changed, after 10 min; about 50 min left]"
     count.begin("b", 600)
     count.begin("c", 600)
-    assert count.finish("d", 600, is_in_order=False) == "[1 of 6 done, 1 deferred or failed, after 10 min]"
+    assert count.finish("d", 600, is_in_order=False) == "[1 of 6 changed, 1 deferred or failed (d), after 10 min]"
     assert count.finish("b", 1200, is_in_order=True).endswith("about 10 min left]")
 
 

@@ -29,7 +29,8 @@ PLAN = Operation("plan", holds_nodes=True)
 # These touch no host, and only read the settings.
 ON_CONTROLLER = (Operation("render"), Operation("import_operator"), Operation("awx"))
 # These are about the fleet as a whole, and plan no host.
-OF_THE_FLEET = tuple(Operation(name, plans_roles=False) for name in ("status", "pause", "resume"))
+STATUS = Operation("status", plans_roles=False)
+OF_THE_FLEET = (STATUS, replace(STATUS, name="pause"), replace(STATUS, name="resume"))
 VALIDATE = Operation("validate", plans_roles=False, runs_checks=True)
 SITE = Operation("site", applies=True, runs_checks=True, holds_nodes=True)
 UNINSTALL = replace(SITE, name="uninstall", removes_everything=True, takes_sick_nodes=True, holds_nodes=False)

@@ -8,7 +8,7 @@ from .._model.operations import HOLD_TARGET
 from .._model.plan import Host, Plan
 from .._model.roles import GUARD
 from .._model.steps import Disruption, HoldNode
-from . import guard
+from . import check_selection, guard
 
 
 def plan(host: Host) -> Plan:
@@ -17,6 +17,7 @@ def plan(host: Host) -> Plan:
         result.steps.append(HoldNode(role=GUARD, summary="keep the node closed for its repair"))
         return result
     result.steps.append(HoldNode(role=GUARD, summary="close the node for its repair", disruption=Disruption.RELOAD))
+    check_selection.select(host, result)  # for the case that it is deferred, and stays in service
     if host.node and not host.node.ready:
         host = replace(host, cluster=Cluster())  # the pods of a dead Node never end, and must not keep it open
     try:

@@ -4,11 +4,12 @@ from pathlib import Path
 
 from ...module_utils._checks import _proof
 from .._components.registry import COMPONENTS
+from .._model import roles
 from .._model.plan import Host, Plan, Scope
 from .._model.roles import ALLOCATORS, COMPONENT_ROLES, DRIVER
 from .._model.settings import Settings
 from .._model.specs import DEFAULTS
-from .._model.steps import InstallPackages, disruption_of
+from .._model.steps import InstallPackages, TakeOver, disruption_of
 
 # These belong to no role on the host, and yet decide what a change does there.
 ALSO_PART = (
@@ -44,8 +45,11 @@ def title(scope: Scope, settings: Settings, plan: Plan) -> str:
     for step in plan.steps_of(InstallPackages, scope):
         if step.role == DRIVER and step.to_version != step.from_version:
             return f"driver {step.to_version}"
+    if plan.has(scope, TakeOver):
+        return "the hand-over from the GPU Operator"
     steps = plan.steps_for(scope)
-    return next((step.summary for step in steps if step.disruption == disruption_of(steps)), "an unfinished change")
+    main_role = next((step.role for step in steps if step.disruption == disruption_of(steps)), "")
+    return f"a change of the {roles.title(main_role)}" if main_role in roles.ROLES else "an unfinished change"
 
 
 def digest_in_0_2(host: Host, driver_version: str) -> str:

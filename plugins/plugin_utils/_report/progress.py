@@ -32,9 +32,9 @@ class Count:
         else:
             self._left_behind += 1
         total = len(self._seconds) + self._left_behind + len(self.unfinished)
-        line = f"{len(self._seconds)} of {total} done"
+        line = f"{len(self._seconds)} of {total} changed"
         if self._left_behind:
-            line += f", {self._left_behind} deferred or failed"
+            line += f", {self._left_behind} deferred or failed" + ("" if is_in_order else f" ({host})")
         line += f", after {duration(now - self.started)}"
         if is_in_order and (left := self._seconds_left(now)) >= 1:
             line += f"; about {duration(left)} left"

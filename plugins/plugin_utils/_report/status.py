@@ -58,6 +58,8 @@ def _rollout(rollout: Report) -> Iterator[str]:
         yield f"    Canary: {rollout['canary']} ({'proven' if rollout['canary_proven'] else 'not proven yet'})"
     if rollout["in_progress"]:
         yield f"    In progress: {some(rollout['in_progress'])}"
+    if rollout["left_closed"]:
+        yield f"    Left for a later run: {some(rollout['left_closed'])}"
     for node, why in list(rollout["failed"].items())[:5]:
         yield f"    Failed: {node}" + (f": {why}" if why else "")
     if rollout["run_by"]:

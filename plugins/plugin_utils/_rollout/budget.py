@@ -96,6 +96,7 @@ class NoRoom:
     waits_for: tuple[str, ...] = ()
     # Set if it is a pause that is in the way.
     pause: Order | None = None
+    is_for_canary: bool = False
 
     @property
     def may_pass(self) -> bool:
@@ -153,7 +154,8 @@ def lack_of_room(
     in_window = sorted(name for name in moving if others[name].target == wanted.target)
     is_full = wanted.phase != WAITING and len(in_window) >= limits.window(proven)
     if is_full and not proven:
-        return NoRoom("no_slot", f"the canary {in_window[0]} is not proven", tuple(set(in_window) & set(active)))
+        waits_for = tuple(set(in_window) & set(active))
+        return NoRoom("no_slot", f"the canary {in_window[0]} is not proven", waits_for, is_for_canary=True)
     unavailable = set(filter(limits.covers, down())) | {name for name, slot in others.items() if slot.closes}
     if node in unavailable and node not in ledger.slots:
         return None  # changing it takes nothing away
@@ -163,7 +165,9 @@ def lack_of_room(
     held = ledger.slots.get(node)
     has_budget = node in unavailable or bool(held and held.closes and held.phase != OPENING)
     if wanted.closes and not has_budget and len(unavailable) >= limits.budget:
-        names = some(sorted(unavailable))
+        names = some(
+            [f"{name} (held)" if name in others and others[name].hold else name for name in sorted(unavailable)]
+        )
         return NoRoom("no_slot", f"the budget of {limits.budget} unavailable node(s) is spent on {names}", active)
     return None
 

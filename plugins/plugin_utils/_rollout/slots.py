@@ -25,7 +25,8 @@ def as_it_stands(stored: Slot | None, host: str, node: Node | None) -> Slot | No
         if not node.closure:
             return None
         stored = Slot(host, "", "", DRAINING if node.closure.get("untouched") else CHANGING)  # the Lease was deleted
-        stored.hold = node.hold
+    if stored.phase == DRAINING and (hold := stored.hold or node.hold):  # release 0.2.0 drops it from the ledger
+        return replace(stored, hold=hold)  # whoever has opened the Node has not proven it
     if not stored.closes:
         return stored
     if stored.phase == CHANGING:

@@ -26,9 +26,8 @@ class Rollout:
     updated: float = 0
 
     def note_plan(self, *, due: Collection[str], done: Collection[str]) -> None:
-        self.forget([*due, *done])
-        self.due |= set(map(short_name, due))
-        self.done |= set(map(short_name, done))
+        lacking, having = set(map(short_name, due)), set(map(short_name, done))
+        self.due, self.done = (self.due - having) | lacking, (self.done - lacking) | having
 
     def note_success(self, node: str, now: float) -> None:
         if short_name(node) in self.due:  # it may only have been opened, and be meant for another target by now
@@ -39,9 +38,9 @@ class Rollout:
     def note_failure(self, node: str, why: str, now: float) -> None:
         self.failures[node], self.updated = why[:300], now
 
-    def forget(self, nodes: Collection[str]) -> None:
-        gone = set(map(short_name, nodes))
-        self.due, self.done = self.due - gone, self.done - gone
+    def give_up(self, nodes: Collection[str]) -> None:
+        """They are meant for another target now. Those that were done stay in its count."""
+        self.due -= set(map(short_name, nodes))
 
     def is_old_news(self, now: float) -> bool:
         if not (self.due or self.done):

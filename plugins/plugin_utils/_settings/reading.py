@@ -8,7 +8,7 @@ from typing import Any
 from .._components.driver import nvidia_role
 from .._components.registry import COMPONENTS
 from .._model.conversion import BadValue
-from .._model.roles import COMPONENT_ROLES, ROLES
+from .._model.roles import COMPONENT_ROLES
 from .._model.rules import Rulebook, sentences
 from .._model.settings import Settings, on_controller
 from .._model.specs import DEFAULTS, SPECS
@@ -19,6 +19,11 @@ TYPO_SIMILARITY = 0.93
 # A kernel module, one letter from our DRA.
 NO_TYPO = "nvidia_drm_"
 MAX_KEY_BYTES = 1 << 20
+# All that a pause or an abort needs.
+FOR_THE_LEDGER = (
+    *("nvidia_cluster_enabled", "nvidia_cluster_kubeconfig", "nvidia_cluster_context"),
+    *("nvidia_rollout_state_dir", "nvidia_rollout_reason"),
+)
 
 
 RULEBOOK = Rulebook([*common_rules.RULES, *(rule for component in COMPONENTS.values() for rule in component.rules())])
@@ -67,7 +72,9 @@ def for_uninstall(settings: Settings, faults: list[str]) -> tuple[Settings, list
 
 def for_hold(settings: Settings) -> Settings:
     """Off means "touch nothing", which is just what a node in repair needs."""
-    off = {f"{role}_enabled": False if SPECS[f"{role}_enabled"]["type"] == "bool" else "false" for role in ROLES}
+    off = {
+        f"{role}_enabled": False if SPECS[f"{role}_enabled"]["type"] == "bool" else "false" for role in COMPONENT_ROLES
+    }
     return settings.but(**off, nvidia_node_auto_taint=False)
 
 

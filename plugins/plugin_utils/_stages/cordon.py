@@ -54,7 +54,7 @@ def drain_node(task: Task, state: HostState) -> Event:
         return events.Done()
     if mode == "wait":
         fix = "Run again when they have, or open it with nvidia_rollout_abort: true."
-        return events.StillBusy(Blocker("waiting", f"it stays closed until {some(left)} have ended", fix, "deferred"))
+        return events.StillBusy(Blocker("waiting", f"it waits for {some(left)} to end", fix, "deferred"))
     if mode == "evict":
         fix = "Run again when they have ended. For pods and processes you can raise nvidia_rollout_drain_timeout."
         message = f"the drain has ended, and it still has {some(left)}"
@@ -86,7 +86,7 @@ def open_node(task: Task, state: HostState) -> Event:
     elif state.progress.proofs:
         what = "proven and open"
     if state.latest_node and state.latest_node.cordoned:
-        what = f"but for someone else's cordon, {what}"
+        what = f"someone else's cordon stays; otherwise it is {what}"
         state.notes.append("the Node has someone else's cordon, which stays")
     announce(task, state, "Reopened", what, warning=state.progress.outcome is Outcome.FAILED)
     return events.Done()

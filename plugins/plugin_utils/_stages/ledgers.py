@@ -5,22 +5,24 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from ...module_utils._checks._proof import digest
 from .._model import roles
 from .._model.blockers import Blocker, Busy, held
 from .._model.cluster import Node
 from .._model.operations import HOLD_TARGET, MAINTAIN
 from .._rollout import budget, liveness, machine, orders, slots, stores
 from .._rollout.budget import CHANGING, OPENING, WAITING, Ledger, Tally
-from . import availability, node_taints
+from . import availability, node_taints, shared_looks
 from .state import HostState
 from .task import Task, connect
 
 FIXES = {
-    "no_slot": "Run again when they are back, or raise nvidia_rollout_max_unavailable. "
-    "To go on without a canary that is lost, set nvidia_rollout_retry: true.",
+    "no_slot": "Run again when they are back, or raise nvidia_rollout_max_unavailable.",
     "rollout_stopped": "Change the target, or run again with nvidia_rollout_retry: true.",
     "paused": slots.RESUME,
 }
+WITHOUT_CANARY = "Run again when it is. To go on without a canary that is lost, set nvidia_rollout_retry: true."
+SHARED_LOOK_SECONDS = 3
 
 
 class Group(NamedTuple):
@@ -49,6 +51,12 @@ def read(states: list[HostState]) -> list[Group]:
     return [Group(members, of(members[0]).read()) for members in sharing_one(states)]
 
 
+def read_lately(state: HostState) -> Ledger:
+    """Return the host's ledger, in one look for all the hosts of a stage."""
+    store = of(state)
+    return shared_looks.lately(f"ledger-{digest(str(store))}", SHARED_LOOK_SECONDS, store.read)
+
+
 def claim(state: HostState) -> slots.Claim:
     run, earlier_abort = liveness.this_run(), state.observed.earlier_abort
     return slots.Claim(state.member, state.name, run, state.plan.target, state.progress, earlier_abort)
@@ -70,8 +78,9 @@ def admit(task: Task, group: Group) -> None:
         if _needs_nothing_for_its_hold(state):
             state.plan.steps = []
             state.stop(held(state.settings.nvidia_node_hold))
-        elif is_for_another_run(state):
-            state.stop(node_taints.closed_by_another_run())
+        elif is_for_another_run(state) or _is_finished_by_the_aborted_run(state, group.ledger):
+            slot = state.observed.slot
+            state.stop(node_taints.still_held(slot.hold) if slot and slot.hold else node_taints.closed_by_another_run())
         elif state.plan.blockers:
             _hold_back(state, state.plan.blockers[0])
     states = [state for state in group.states if not state.blocker]
@@ -121,7 +130,8 @@ def is_for_another_run(state: HostState) -> bool:
 
 
 def deferral(no_room: budget.NoRoom) -> Blocker:
-    return Blocker(no_room.reason, no_room.message, FIXES[no_room.reason], "deferred")
+    fix = WITHOUT_CANARY if no_room.is_for_canary else FIXES[no_room.reason]
+    return Blocker(no_room.reason, no_room.message, fix, "deferred")
 
 
 def _needs_nothing_for_its_hold(state: HostState) -> bool:
@@ -132,6 +142,12 @@ def _needs_nothing_for_its_hold(state: HostState) -> bool:
     repeats_drain_tasks = settings.nvidia_rollout_drain_tasks and not state.observed.is_silent
     is_as_asked = slot.hold == settings.nvidia_node_hold and (not node or node.cordoned)
     return not state.scope.acts or (is_as_asked and not repeats_drain_tasks)
+
+
+def _is_finished_by_the_aborted_run(state: HostState, ledger: Ledger) -> bool:
+    slot = state.observed.slot
+    is_changing = slot and slot.phase in (CHANGING, OPENING) and liveness.is_alive(slot.run, ledger)
+    return bool(state.settings.nvidia_rollout_abort and is_changing)
 
 
 def _is_aborted(state: HostState) -> bool:

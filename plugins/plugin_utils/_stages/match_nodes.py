@@ -8,6 +8,7 @@ from .._components.driver import versions as driver_versions
 from .._components.driver.pools import Pool
 from .._kube import reading, versions
 from .._kube.api import ClusterError
+from .._model import verdicts
 from .._model.blockers import Blocker, held
 from .._model.cluster import Cluster
 from .._model.roles import DRIVER
@@ -136,6 +137,8 @@ def _admit(state: HostState, cluster: Cluster) -> None:
         state.proof.driver_version = state.survey["driver"]["loaded_version"]
     if state.settings.nvidia_node_hold:
         state.observed.survey = state.observed.survey or admission.blank_survey()
+        if node and (verdict := verdicts.of(node)) and state.observed.is_silent:
+            state.proof.driver_version = verdict.driver  # a ResourceSlice drops the zeros of a version
         return
     state.settings = admission.with_workload_type(state.settings, node)
     state.settings = configs.chosen(state.settings, node.labels if node else {})

@@ -49,6 +49,10 @@ def closed_by_another_run() -> Blocker:
     return Blocker("node_closed", message, "Let that run end, or run it again to finish the change.", "deferred")
 
 
+def still_held(reason: str) -> Blocker:
+    return Blocker("node_closed", f"it is still closed for its repair: {reason}", "Run site to open it.", "deferred")
+
+
 def quarantine(state: HostState, node: Node) -> nodes.Change:
     left_alone = is_anothers(state, node)
     return nodes.Change(add_taints=[] if left_alone else [names.QUARANTINE_TAINT])

@@ -15,7 +15,8 @@ from .state import HostState
 
 def after_checks(state: HostState, node: Node) -> nodes.Change:
     operation, earlier = state.scope.operation, verdicts.of(node)
-    is_changed = operation.applies and not state.blocker and state.plan.has_own_steps(state.scope)
+    has_taken_steps = operation.applies and not state.blocker and state.plan.has_own_steps(state.scope)
+    is_changed = has_taken_steps or state.progress.holds_slot
     if not state.plan.checks:
         return nodes.Change(annotations={VERDICT_ANNOTATION: None} if is_changed else {})
     # A run that owes only some checks says nothing about the others.

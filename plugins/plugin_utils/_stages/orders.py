@@ -11,6 +11,7 @@ from .._model.wording import some
 from .._rollout import liveness
 from .._rollout.budget import CHANGING, Ledger
 from .._rollout.orders import Order
+from .._settings.reading import FOR_THE_LEDGER
 from . import ledgers, preflight
 from .state import HostState
 from .task import Task, TaskResult, stopped_by
@@ -30,9 +31,10 @@ def resume(task: Task) -> TaskResult:
 
 
 def abort(task: Task) -> TaskResult:
-    """This comes before the survey, which takes minutes in a large fleet."""
+    """This comes first: the survey takes minutes in a large fleet, and a slip in some setting must not delay it."""
     states = [state for state in task.states() if state.settings.nvidia_rollout_abort and state.scope.operation.applies]
-    return _give(task, states, _abort)
+    faults = " ".join(fault for state in states for fault in state.setting_faults)
+    return _give(task, [] if any(name in faults for name in FOR_THE_LEDGER) else states, _abort)
 
 
 def _give(task: Task, states: list[HostState], change: Change) -> TaskResult:
@@ -64,7 +66,7 @@ def _pause(order: Order, ledger: Ledger) -> str:
     going = [node for node, slot in ledger.slots.items() if liveness.is_alive(slot.run, ledger)]
     if not going:
         return "Paused: no further node closes until you run resume. No node is being changed."
-    return f"Paused: no further node closes until you run resume. In progress: {some(going)}. A closed one is finished."
+    return f"Paused: no further node closes until you run resume. Those that are closed go on: {some(going)}."
 
 
 def _resume(_order: Order, ledger: Ledger) -> str:
@@ -79,10 +81,10 @@ def _resume(_order: Order, ledger: Ledger) -> str:
 def _abort(order: Order, ledger: Ledger) -> str:
     ledger.abort = order
     runners = _other_runners(ledger)
-    said = f"Aborted the run of {some(runners)}." if runners else "Aborted. No other run has begun a rollout."
+    said = f"Aborted the run of {some(runners)}." if runners else "Aborted. No other run is in a rollout now."
     changing = [node for node, slot in ledger.slots.items() if slot.phase == CHANGING]
     if being_changed := [node for node in changing if liveness.is_alive(ledger.slots[node].run, ledger)]:
-        said += f" In mid-change, and finished first: {some(being_changed)}."
+        said += f" These are in mid-change, and go on: {some(being_changed)}."
     return said
 
 

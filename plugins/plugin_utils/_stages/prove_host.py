@@ -1,7 +1,6 @@
 """Runs the checks on one host, once what they need is there."""
 
 from ...module_utils._checks import _results
-from ...module_utils._checks._proof import digest
 from ...module_utils._components._nvidia_dcgm import DIAGNOSTIC_SECONDS
 from ...module_utils._components._registry import CHECKS
 from .._kube.api import ClusterError
@@ -12,11 +11,9 @@ from .._model.roles import DRIVER
 from .._model.settings import Settings
 from .._planning import check_selection
 from .._rollout.budget import WAITING
-from . import allocations, ledgers, shared_looks
+from . import allocations, ledgers
 from .state import HostState
 from .task import Task, TaskResult, failure, module_failure, stopping_only
-
-LEDGER_SECONDS = 3
 
 
 def run(task: Task) -> TaskResult:
@@ -44,8 +41,7 @@ def _is_only_deferred(state: HostState) -> bool:
         return False
     if state.progress.is_touched or not state.plan.checks:
         return False
-    store = ledgers.of(state)
-    slot = shared_looks.lately(f"ledger-{digest(str(store))}", LEDGER_SECONDS, store.read).slots.get(state.member)
+    slot = ledgers.read_lately(state).slots.get(state.member)
     return not slot or (slot.phase == WAITING and not slot.run)
 
 

@@ -72,6 +72,8 @@ def _gpu_count(state: HostState) -> int | None:
 def _notes_on_access(state: HostState) -> list[str]:
     """Say what keeps work off the node, as the API server last showed it or, with no cluster, as the ledger does."""
     node, notes = state.latest_node, []
+    if state.progress.is_held and node and not node.cordoned:
+        return ["it is held for repair, but someone has uncordoned the Node"]
     if state.settings.nvidia_node_hold and state.progress.is_held:
         return []
     if node and node.closure and not node.cordoned:
@@ -135,4 +137,4 @@ def _check(state: HostState, name: str) -> Report:
         return {**outcomes.check(state, name), "on": True}
     if name in state.proof.passed and not state.scope.acts and not state.plan.steps:
         return {**_results.recalled(state.proof.passed[name]), "on": True}
-    return {**_results.skipped("not run"), "on": name in state.plan.checks}
+    return {**_results.skipped("not run"), "on": name in state.plan.checks and not state.settings.nvidia_node_hold}

@@ -70,16 +70,17 @@ def _enter(states: list[HostState], ledger: Ledger) -> Ledger:
             by_target.setdefault(state.plan.target, []).append(state)
     for target, members in by_target.items():
         due = list(filter(_is_due, members))
-        if due:
+        if due and not due[0].settings.nvidia_rollout_abort:
             _join(ledger.rollouts.setdefault(target, Rollout()), due, ledger)
         if rollout := ledger.rollouts.get(target):
             rollout.note_plan(
                 due=[state.member for state in due], done=[state.member for state in members if _is_done(state)]
             )
         if members[0].scope.is_whole:  # only a whole run knows that a node is no longer meant for another target
+            moved = [state.member for state in members if not state.blocker]
             for other in ledger.rollouts.keys() - {target}:
                 if not other.startswith(MAINTAIN.target_prefix):
-                    ledger.rollouts[other].forget([state.member for state in members])
+                    ledger.rollouts[other].give_up(moved)
     return ledger
 
 
@@ -90,8 +91,6 @@ def _join(rollout: Rollout, due: list[HostState], ledger: Ledger) -> None:
         title = targets.title(first.scope, first.settings, first.plan)
         rollout.title = f"{title} on {some(pools)}" if pools else title
     rollout.updated = now
-    if first.settings.nvidia_rollout_abort:
-        return
     rollout.runs = {other: by for other, by in rollout.runs.items() if liveness.is_alive(other, ledger)}
     rollout.runs[run] = rollout.by = liveness.runner()
     rollout.started, ledger.heartbeats[run] = first.started, round(now)

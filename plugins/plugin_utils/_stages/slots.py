@@ -122,7 +122,7 @@ def _attempt(state: HostState, wanted: Slot | None, ledger: Ledger) -> tuple[Eve
     lately = Fleet(limits, partial(availability.down_lately, state), _is_active)
     if wanted and (no_room := claim.reason_to_wait(ledger, wanted, lately, time.time())):
         return no_room, ledger
-    live = nodes.get(connect(state.settings), state.node) if state.node else None
+    live = state.latest_node = nodes.get(connect(state.settings), state.node) if state.node else None
     now = Fleet(limits, partial(availability.down, state), _is_active)
     return claim.take(ledger, wanted, live, now, time.time()), ledger
 

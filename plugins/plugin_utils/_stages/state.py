@@ -142,20 +142,21 @@ class HostState:
         return self.node or self.name
 
     def as_host(self, cluster: Cluster) -> Host:
-        slot = self.observed.slot
+        slot, node = self.observed.slot, cluster.nodes.get(self.node)
+        is_held = bool(slot and slot.hold) and (not node or node.cordoned)
         return Host(
             self.name,
             self.scope,
             self.settings,
             self.survey,
             resolutions=self.observed.resolutions,
-            node=cluster.nodes.get(self.node),
+            node=node,
             cluster=cluster,
             pool=self.pool,
             variants=self.variants,
             templates=self.templates,
             unfinished_target=slot.target if slot and slot.phase == CHANGING else None,
-            is_out_of_service=bool(slot and slot.closes and (slot.hold or slot.phase == CHANGING)),
+            is_out_of_service=bool(slot and slot.closes and (is_held or slot.phase == CHANGING)),
             controller_boot_id=boot_id(),
             now=time.time(),
         )

@@ -71,6 +71,8 @@ def _of_node(state: HostState, node: Node, ledger: Ledger) -> Report:
         entry["closed"] = "someone else has cordoned it" if node.cordoned else None
     elif entry["closed"] and node.closure and node.closure.get("reason") and not liveness.is_alive(slot.run, ledger):
         entry["closed"] = str(node.closure["reason"])
+    if entry["held"] and not node.cordoned:
+        entry["held"] += " (but someone has uncordoned it)"
     if not node.ready and not entry["closed"]:
         entry["closed"] = "the Node is not Ready"
     if node_taints.is_gated(state, node):

@@ -8,21 +8,23 @@ from ...module_utils._packages._requests import for_version
 from ...module_utils._survey import Survey
 from .._components.driver import versions as driver_versions
 from .._components.registry import COMPONENTS
+from .._kube.api import ClusterError
 from .._model.blockers import Blocker, held
 from .._model.cluster import Cluster
-from .._model.operations import OF_THE_FLEET
+from .._model.operations import OF_THE_FLEET, VALIDATE
 from .._model.roles import DRIVER, VALIDATION
 from .._model.steps import InstallPackages, RestorePackages
 from .._planning import admission
 from .._rollout import events
-from . import prove_host
+from . import ledgers, prove_host
 from .state import HostState
-from .task import Task, TaskResult, module_failure, stopping_only
+from .task import Task, TaskResult, failure, module_failure, stopping_only
 
 # All hosts wait for the slowest survey. One that needs longer is checked in the last play.
 CONFIRMATION_SECONDS = 10
 # A package manager may have gigabytes to fetch, and has deadlines of its own.
 PACKAGE_SECONDS = 3600
+NOT_HELD_YET = "nvidia_node_hold is set, but site has not closed the node yet"
 
 
 def run(task: Task) -> TaskResult:
@@ -35,13 +37,19 @@ def resolve(task: Task) -> TaskResult:
 
 def _on_host(task: Task, job: Callable[[Task, HostState], None]) -> TaskResult:
     state = task.state()
-    with stopping_only(state):
-        job(task, state)
+    try:
+        with stopping_only(state):
+            job(task, state)
+    except ClusterError as error:
+        state.stop(failure("cluster_failed", error))
     state.save()
     return {}
 
 
 def _survey(task: Task, state: HostState) -> None:
+    if state.settings.nvidia_node_hold and state.scope.operation == VALIDATE and not _is_closed_for_its_hold(state):
+        state.settings = state.settings.but(nvidia_node_hold="")  # it is in service, and is checked like any other
+        state.notes.append(NOT_HELD_YET)
     if state.settings.nvidia_node_hold and state.scope.operation not in OF_THE_FLEET:
         _survey_for_hold(task, state)
     elif state.settings.has_ssh:  # otherwise its Node is its survey
@@ -50,13 +58,21 @@ def _survey(task: Task, state: HostState) -> None:
         admission.require_gpus(state.as_host(Cluster()))
 
 
+def _is_closed_for_its_hold(state: HostState) -> bool:
+    return any(slot.host == state.name and slot.hold for slot in ledgers.read_lately(state).slots.values())
+
+
 def _survey_for_hold(task: Task, state: HostState) -> None:
     """A node in repair may be switched off, or lack its GPUs. It is closed all the same."""
     settings = state.settings
     if not state.scope.operation.holds_nodes:
+        if not _is_closed_for_its_hold(state):
+            state.notes.append(NOT_HELD_YET)
         raise held(settings.nvidia_node_hold)
     try:
-        state.observed.survey = collect(task, state) if settings.has_ssh else None
+        if settings.has_ssh:
+            state.observed.survey = collect(task, state)
+            state.proof.driver_version = state.survey["driver"]["loaded_version"]
     except Blocker:
         state.settings, state.observed.is_silent = settings.but(nvidia_node_access="api"), True
         if settings.nvidia_rollout_drain_tasks:
