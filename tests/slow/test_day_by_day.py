@@ -42,14 +42,17 @@ def status(node):
 @pytest.fixture(scope="module", autouse=True)
 def first_install():
     start_lab(*(f"{node},count=2,containerd=2" for node in NODES), "metal,count=2,kubelet=no")
-    return run("site", nvidia_driver_version=OLDER_580, env=PROGRESS | {"GPUFLEET_SIGN_OF_LIFE": "3"}).succeeded()
+    return run("site", nvidia_driver_version=OLDER_580).succeeded()
 
 
 def test_the_callback_shows_phases_a_count_and_signs_of_life(first_install):
     assert f"gpu1: installing the driver {OLDER_580}" in first_install.output
     assert "[3 of 3 changed" in first_install.output
-    assert re.search(r"still at '.+', for \d+ s", first_install.output)
     assert "TASK [" not in first_install.output
+    client.set_fault("metal", "smi-hang")
+    slow = run("validate", "metal", nvidia_validation_command_timeout=4, env=PROGRESS | {"GPUFLEET_SIGN_OF_LIFE": "1"})
+    client.clear_faults("metal")
+    assert re.search(r"metal: still at 'Check the host', for \d+ s", slow.output)
     verbose = run("validate", "metal", options="-v").succeeded().output
     assert "TASK [" in verbose
     assert verbose.splitlines()[-1].startswith("1 ready.")
