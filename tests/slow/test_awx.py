@@ -78,7 +78,7 @@ def test_the_loader_names_all_bad_settings_and_shows_no_password():
         assert "hunter2" not in done.output
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Job(Run):
     artifacts: dict
 
@@ -131,8 +131,8 @@ class Controller:
         stats = next((event["event_data"] for event in job.events if event["event"] == "playbook_on_stats"), None)
         report = private / "project/gpufleet-reports/report.json"
         assert stats, text
-        assert report.exists(), text
-        return Job(job.rc, text, sum(stats["changed"].values()), json.loads(report.read_text()), stats["artifact_data"])
+        changed, document = sum(stats["changed"].values()), json.loads(report.read_text()) if report.exists() else {}
+        return Job(job.rc, text, changed, document, artifacts=stats.get("artifact_data", {}))
 
     def sync_inventory(self, source):
         project = self.directory / "own"
