@@ -43,8 +43,10 @@ def get(arguments: str) -> Any:
     return found.get("items", found)
 
 
-def set_fault(node: str, fault: str, gpu: int = 0) -> None:
-    ssh(node, f"echo {gpu} > {FAULTS_DIRECTORY}/{fault}")
+def set_fault(node: str, fault: str, gpu: int = 0, *, cure: str = "") -> None:
+    """With a `cure`, which is reset_gpu or reboot, that ends the fault."""
+    path = f"{FAULTS_DIRECTORY}/{fault}"
+    ssh(node, f"echo {gpu} > {path}" + (f" && echo {cure} > {path}.cure" if cure else ""))
 
 
 def clear_faults(node: str) -> None:

@@ -1,5 +1,5 @@
 ---
-- name: Load the project, job templates, workflow and schedule into AWX
+- name: Load the project, job templates, workflow and schedules into AWX
   hosts: localhost
   connection: local
   gather_facts: false
@@ -85,7 +85,7 @@
         item: "{{ _nvidia_awx_workflow }}"
       register: _nvidia_awx_loaded_workflow
 
-    - name: End a check here if one of them is new, since the nodes and the schedule refer to them
+    - name: End a check here if one of them is new, since the nodes and the schedules refer to them
       ansible.builtin.meta: end_play
       when: >-
         (_nvidia_awx_loaded_templates.results + [_nvidia_awx_loaded_workflow]) | selectattr('id', 'undefined') is truthy
@@ -115,10 +115,13 @@
       loop_control:
         label: "{{ item.identifier }}"
 
-    - name: Load the schedule
+    - name: Load the schedules
       awx.awx.schedule:
-        name: "{{ _nvidia_awx.name }}: {{ _nvidia_awx_scheduled_template }}"
+        name: "{{ _nvidia_awx.name }}: {{ item.template }}"
         organization: "{{ _nvidia_awx.organization }}"
-        unified_job_template: "{{ _nvidia_awx.name }}: {{ _nvidia_awx_scheduled_template }}"
-        rrule: "{{ _nvidia_awx.schedule }}"
-        enabled: "{{ _nvidia_awx.schedule_enabled }}"
+        unified_job_template: "{{ _nvidia_awx.name }}: {{ item.template }}"
+        rrule: "{{ item.rule }}"
+        enabled: "{{ item.enabled }}"
+      loop: "{{ _nvidia_awx_schedules }}"
+      loop_control:
+        label: "{{ item.template }}"

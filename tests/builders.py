@@ -96,6 +96,8 @@ def survey(system=("debian", "13", "trixie"), gpus=(H100,), **changes):
         "runtimes": [runtime()],
         "mig": None,
         "tuning": None,
+        "watch": {"python": "/usr/bin/python3", "kubeconfig": "/etc/kubelet.conf", "login_fault": "", "trouble": ""},
+        "out_of_service": {"guard": "", "quarantine": "", "drained_for": ""},
         "cdi_problems": ["missing"],
         "device_links": True,
         "files": {},

@@ -7,7 +7,7 @@ from ansible_collections.gpufleet.stack.plugins.module_utils._checks import _pro
 from ansible_collections.gpufleet.stack.plugins.module_utils._checks._inspection import Inspection
 from ansible_collections.gpufleet.stack.plugins.module_utils._gpu import _driver, _pci
 from ansible_collections.gpufleet.stack.plugins.module_utils._system import _process
-from ansible_collections.gpufleet.stack.plugins.plugin_utils._stages import prove_host
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.checks import options
 from lab.shell import write
 from tests.builders import H100, settings
 
@@ -69,7 +69,7 @@ class Machine:
 
     def validate(self, *checks, **variables):
         """As gpu_validate does it, with the proof kept."""
-        host = Inspection(**prove_host.options(settings(**variables)))
+        host = Inspection(**options(settings(**variables)))
         found = _validation.run(host, checks, (), _proof.current("/"))
         _proof.store(found["proof"])
         return found

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from ansible_collections.gpufleet.stack.plugins.module_utils._components import _footprints
 from ansible_collections.gpufleet.stack.plugins.module_utils._runtimes import _cdi
 from ansible_collections.gpufleet.stack.plugins.module_utils._system._systemd import unit_path
+from ansible_collections.gpufleet.stack.plugins.module_utils._watch import _names
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning import task_order
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._stages.apply import roles_with
 
@@ -99,6 +100,13 @@ class SimulatedHost:
     def mig(self, _step):
         """The tests of MIG set its state themselves."""
         assert self.driver["loaded_version"], "there is no driver to split the GPUs"
+
+    def watch_code(self, step):
+        if step.is_wanted:
+            assert _names.COMMAND in self.facts["files"], "there is no command to make executable"
+            self.facts["files"][_names.DIGEST] = step.arguments()["sources"]["digest"]
+        for path in () if step.is_wanted else (_names.COMMAND, _names.CONFIG, _names.DIGEST):
+            self.facts["files"].pop(path, None)
 
     def runtime(self, step):
         runtime = next(each for each in self.facts["runtimes"] if each["name"] == step.name)

@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from lab import control_plane, lifecycle, spec
-from lab.bench import converged, objects, rollout, scale
+from lab.bench import converged, objects, rollout, scale, watch
 from lab.bench.controller import Controller
 from lab.bench.figures import Figure
 from lab.shell import LabError, say
@@ -27,6 +27,7 @@ def figures(controller: Controller) -> Iterator[Figure]:
     controller.play(converged.SITE, nvidia_driver_version=OLD_DRIVER, nvidia_rollout_max_unavailable="100%")
     yield from converged.against_ping(controller, NODES)
     yield from converged.requests(controller, NODES)
+    yield from watch.figures(controller, NODES[0])
     yield from rollout.figures(controller, NODES[:12], NEW_DRIVER)
     yield from scale.figures(controller, NODES[0])
 

@@ -177,7 +177,8 @@ def _libraries(name: str, version: str, *libraries: str) -> Package:
 
 
 def _smi(name: str, version: str, depends: tuple[str, ...]) -> Package:
-    return Package(name, version, depends, "any-nvidia-smi", {"usr/bin/nvidia-smi": launcher("nvidia_smi")})
+    programs = {"usr/bin/nvidia-smi": launcher("nvidia_smi"), "usr/bin/nvidia-bug-report.sh": launcher("bug_report")}
+    return Package(name, version, depends, "any-nvidia-smi", {**programs})
 
 
 def _daemon(name: str, version: str, service: str, unit: str = "") -> Package:

@@ -47,6 +47,11 @@ _nvidia_awx_questions:
       choices: ["true", "false"]
       required: false
   checks:
+    - variable: nvidia_watch_enabled
+      question_name: Manage the nodes' own watch
+      type: multiplechoice
+      choices: ["true", "false"]
+      required: false
     - variable: nvidia_validation_enabled
       question_name: Run the checks
       question_description: With false a node opens without proof.
@@ -107,6 +112,13 @@ _nvidia_awx_questions:
       min: 1
       max: 200
       required: false
+  release:
+    - variable: nvidia_repair_release
+      question_name: Let condemned nodes open on proof
+      question_description: Set a limit too, or this holds for all of them.
+      type: multiplechoice
+      choices: ["true", "false"]
+      required: false
   confirmation:
     - variable: nvidia_uninstall_confirm
       question_name: Remove every component that is on
@@ -133,6 +145,11 @@ _nvidia_awx_templates:
     description: Runs the inventory's nvidia_maintain_tasks node by node.
     playbook: playbooks/maintain.yml
     questions: [disruption]
+  - name: repair
+    description: Applies each sick node's remedy, proves the node and opens it.
+    playbook: playbooks/repair.yml
+    is_of_the_fleet: true
+    questions: [disruption, release]
   - name: uninstall
     description: Removes every component that is on.
     playbook: playbooks/uninstall.yml
@@ -170,4 +187,10 @@ _nvidia_awx_workflow:
     - identifier: provision
       template: provision
 
-_nvidia_awx_scheduled_template: validate
+_nvidia_awx_schedules:
+  - template: validate
+    rule: "{{ _nvidia_awx.schedule }}"
+    enabled: "{{ _nvidia_awx.schedule_enabled }}"
+  - template: repair
+    rule: "{{ _nvidia_awx.repair_schedule }}"
+    enabled: "{{ _nvidia_awx.repair_schedule_enabled }}"

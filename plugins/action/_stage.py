@@ -12,6 +12,7 @@ from ..plugin_utils._model.operations import OF_THE_FLEET, ON_CONTROLLER
 
 # At the top, so that the workers inherit the Kubernetes client instead of importing it each.
 from ..plugin_utils._stages import (
+    after_proof,
     apply,
     awx,
     import_operator,
@@ -22,12 +23,14 @@ from ..plugin_utils._stages import (
     preflight,
     prove_cluster,
     prove_host,
+    remedies,
     render,
     report,
     status,
     status_files,
     survey,
     task_files,
+    triage,
     waves,
 )
 from ..plugin_utils._stages.link import AnsibleLink
@@ -41,7 +44,7 @@ def _preflight(task: Task) -> TaskResult:
 
 def _prove_cluster(task: Task) -> TaskResult:
     waves.give_up_lost(task)
-    return prove_cluster.run(task)
+    return prove_cluster.run(task) | after_proof.begin(task)
 
 
 STAGES: dict[str, Callable[[Task], TaskResult]] = {
@@ -50,12 +53,15 @@ STAGES: dict[str, Callable[[Task], TaskResult]] = {
     "match_nodes": match_nodes.run,
     "resolve": survey.resolve,
     "plan": plan.run,
+    "diagnose": triage.diagnose,
+    "triage": triage.run,
     "objects": objects.apply,
     "slot": waves.begin,
     "advance": waves.go_on,
     "failure": apply.note_failure,
     "prove_host": prove_host.run,
     "prove_cluster": _prove_cluster,
+    "bundle": remedies.gather_bundle,
     "status_files": status_files.run,
     "report": report.run,
     "status": status.run,

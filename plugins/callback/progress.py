@@ -59,6 +59,7 @@ AWX_PLAYBOOK = COLLECTION / "playbooks/awx.yml"
 ANNOUNCED_STAGES = {
     "survey": "Surveying the hosts",
     "resolve": "Asking their package managers",
+    "diagnose": "Looking for faults",
     "prove_host": "Checking the hosts",
 }
 NO_SUMMARY = "Ansible has given up on every host, so there is no summary. Run again: that finishes what was begun."
@@ -184,7 +185,7 @@ class CallbackModule(AnsiblesOwn):  # type: ignore[misc]
 
     def _follow_stage(self, result: CallbackTaskResult) -> None:
         stage, name = _stage_of(result.task), result.host.get_name()
-        if stage == "plan":
+        if stage in ("plan", "triage"):
             self._awaits_summary, self._announced = True, set()
             due = set() if result.task.check_mode else set(result.result.get("waves", ()))
             self._count = Count(due, time.monotonic())
@@ -227,7 +228,7 @@ def _is_ours(item: Any) -> bool:
         return False
     while item:
         file = _file_of(item)
-        if file.is_relative_to(ROLES_DIRECTORY) or (file.parent == AWX_PLAYBOOK.parent and file != AWX_PLAYBOOK):
+        if file.is_relative_to(ROLES_DIRECTORY) or (file.is_relative_to(AWX_PLAYBOOK.parent) and file != AWX_PLAYBOOK):
             return True
         item = getattr(item, "_parent", None)
     return False

@@ -17,6 +17,7 @@ from ._runtimes._runtime_state import Runtime
 from ._system import _boot, _files, _systemd
 from ._system._files import read
 from ._system._process import HostError
+from ._watch import _survey as _watch
 
 OTHER_MODULES = ("nouveau", "mlx5_core", "ib_umad", *_driver.ADD_ON_MODULES)
 IMMUTABLE = ("rhcos", "cos", "bottlerocket", "talos", "flatcar")
@@ -74,13 +75,16 @@ class Survey(TypedDict):
     # Each is None if it was not asked for, or no driver is loaded; a text if the driver did not answer.
     mig: list[_mig.GpuState] | str | None
     tuning: list[_tuning.GpuState] | str | None
+    # None if it was not asked for.
+    watch: _watch.Means | None
+    out_of_service: _watch.Service
     cdi_problems: list[str]
     device_links: bool
     files: dict[str, str]
     proof: _proof.Proof
 
 
-def collect(driver_root: str, with_runtime_config: bool, with_mig: bool, with_tuning: bool) -> Survey:
+def collect(driver_root: str, with_runtime_config: bool, with_mig: bool, with_tuning: bool, with_watch: bool) -> Survey:
     mig = _mig_state(driver_root) if with_mig and _driver.loaded_version() else None
     tuning = _tuning_state(driver_root) if with_tuning and _driver.loaded_version() else None
     system = os.uname()
@@ -88,6 +92,7 @@ def collect(driver_root: str, with_runtime_config: bool, with_mig: bool, with_tu
     operating_system = _operating_system()
     manager = _managers.MANAGERS.get(operating_system["package_manager"])
     files = _files.read_all(_footprints.FILES)
+    services = _systemd.units(_footprints.UNITS)
     return {
         "os": operating_system,
         "architecture": system.machine,
@@ -120,10 +125,12 @@ def collect(driver_root: str, with_runtime_config: bool, with_mig: bool, with_tu
         "packages": _footprints.our_packages(manager.installed(), files) if manager else {},
         "package_sources": manager.sources() if manager else [],
         "packages_interrupted": bool(manager and manager.is_interrupted()),
-        "services": _systemd.units(_footprints.UNITS),
+        "services": services,
         "runtimes": _runtime_discovery.find(with_runtime_config),
         "mig": mig,
         "tuning": tuning,
+        "watch": _watch.means() if with_watch else None,
+        "out_of_service": _watch.service(has_slurm=_footprints.SLURMD in services),
         "cdi_problems": _cdi.problems(
             [uuid for gpu in mig for uuid in gpu["uuids"]] if isinstance(mig, list) else None
         ),

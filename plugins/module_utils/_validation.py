@@ -38,6 +38,7 @@ def missing_prerequisite(driver_root: str, files: Sequence[str], *, with_driver:
 def run(host: Inspection, names: Sequence[str], reuse: Collection[str], earlier: _proof.Proof) -> Validation:
     """Run the named checks. For those in `reuse`, a pass in the `earlier` proof stands."""
     host = replace(host, proven_gpus=earlier["gpu_count"], proven_devices=set(earlier["devices"]))
+    host.known_gpus = earlier["gpus"]
     reused = {name: status for name, status in earlier["checks"].items() if name in reuse}
     results = run_checks(host, names, reused)
     # A host of virtual machines has no driver of ours to ask.
@@ -88,10 +89,19 @@ def run_checks(host: Inspection, names: Sequence[str], proven: Mapping[str, str]
 
 def _driver_failure(host: Inspection, error: HostError) -> CheckResult:
     """The GPUs cannot be asked, so only the kernel's log can say why."""
-    if _driver.loaded_version():
+    if isinstance(error, _smi.GpusUnseen):
+        lost = host.uuids_at([_kernel_log.slot(address) for address in error.addresses])
+        first = _results.fault("gpus_missing", str(error), REBOOT, remedy="reboot", gpus=lost)
+    elif _driver.loaded_version():
         first = _results.fault("gpu_unreadable", str(error), REBOOT, remedy="reboot")
     else:
-        first = _results.fault("driver_not_loaded", str(error), INSTALL)
+        has_module = bool(_driver.module_file(os.uname().release))
+        first = _results.fault("driver_not_loaded", str(error), INSTALL, remedy="reboot" if has_module else "person")
     events = (event for event in _kernel_log.events(host.kernel_log or "", []) if event.advice.is_fatal)
-    logged = [_results.fault(event.code, event.message, first.fix, remedy=event.advice.remedy) for event in events]
+    logged = [
+        _results.fault(
+            each.code, each.message, first.fix, remedy=each.advice.remedy, gpus=host.uuids_at([each.address])
+        )
+        for each in events
+    ]
     return _results.of_findings([first, *logged])

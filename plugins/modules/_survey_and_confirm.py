@@ -47,7 +47,11 @@ def main() -> None:
     )
     options = module.params["survey"]
     survey = _survey.collect(
-        options["driver_root"], options["include_runtime_config"], options["include_mig"], options["include_tuning"]
+        options["driver_root"],
+        options["include_runtime_config"],
+        options["include_mig"],
+        options["include_tuning"],
+        options["include_watch"],
     )
     host = Inspection(**module.params["host"], runtimes=survey["runtimes"])
     confirmed = _validation.confirm(host, module.params["checks"], survey["proof"])

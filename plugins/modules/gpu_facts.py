@@ -35,6 +35,10 @@ options:
     description: Also ask a loaded driver for each GPU's power limit, compute mode and ECC mode, and what it allows.
     type: bool
     default: false
+  include_watch:
+    description: Also look for what the role C(nvidia_watch) needs, such as the kubelet's kubeconfig.
+    type: bool
+    default: false
 """
 
 EXAMPLES = r"""
@@ -100,12 +104,17 @@ def main() -> None:
             "include_runtime_config": {"type": "bool", "default": False},
             "include_mig": {"type": "bool", "default": False},
             "include_tuning": {"type": "bool", "default": False},
+            "include_watch": {"type": "bool", "default": False},
         },
         supports_check_mode=True,
     )
     params = module.params
     survey = _survey.collect(
-        params["driver_root"], params["include_runtime_config"], params["include_mig"], params["include_tuning"]
+        params["driver_root"],
+        params["include_runtime_config"],
+        params["include_mig"],
+        params["include_tuning"],
+        params["include_watch"],
     )
     module.exit_json(changed=False, ansible_facts={"gpufleet": survey})
 

@@ -59,6 +59,12 @@ options:
     type: int
     default: 0
     version_added: 0.3.0
+  condemned_gpus:
+    description: The UUIDs of GPUs that V(health) fails as condemned, beside those in the host's record of repairs.
+    type: list
+    elements: str
+    default: []
+    version_added: 0.3.0
   gpu_count:
     description: V(driver) fails with fewer GPUs than this. V(0) stands for the number last recorded.
     type: int
@@ -151,6 +157,7 @@ def main() -> None:
             "recall_gpus": {"type": "bool", "default": True},
             "allocated_gpus": {"type": "list", "elements": "str", "default": []},
             "allocated_count": {"type": "int", "default": 0},
+            "condemned_gpus": {"type": "list", "elements": "str", "default": []},
             "gpu_count": {"type": "int", "default": 0},
             "driver_root": {"type": "path", "default": "/"},
             "exporter_address": {"type": "str", "default": ":9400"},
@@ -177,6 +184,7 @@ def main() -> None:
         settings=params["settings"],
         allocated_gpus=params["allocated_gpus"],
         allocated_count=params["allocated_count"],
+        condemned_gpus=params["condemned_gpus"],
     )
     earlier = _proof.current(params["driver_root"])
     if not params["recall_gpus"]:

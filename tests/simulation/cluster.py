@@ -3,9 +3,11 @@
 import copy
 
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._kube.api import ClusterError
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.names import QUARANTINE_TAINT
 
 DRA_LABEL = "gpufleet.stack/dra"
 CLOSED = "gpufleet.stack/closed"
+FAULT = "gpufleet.stack/fault"
 THEIR_TAINT = {"key": "example.com/team", "effect": "NoSchedule"}
 
 
@@ -26,6 +28,12 @@ class Cluster:
 
     def is_closed_by_us(self, name):
         return CLOSED in self.objects.get(name, {}).get("metadata", {}).get("annotations", {})
+
+    def is_closed_by_watch(self, name):
+        return FAULT in self.objects.get(name, {}).get("metadata", {}).get("annotations", {})
+
+    def is_quarantined(self, name):
+        return QUARANTINE_TAINT in self.objects.get(name, {}).get("spec", {}).get("taints", [])
 
     def has_our_pods(self, name):
         return DRA_LABEL in self.objects.get(name, {}).get("metadata", {}).get("labels", {})

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.roles import DRIVER
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._rollout.progress import Action, Outcome, Phase
-from tests.simulation.cluster import CLOSED, THEIR_TAINT
+from tests.simulation.cluster import CLOSED, FAULT, THEIR_TAINT
 from tests.simulation.hosts import HOST_CHECKS
 
 DAY = 86400
@@ -42,6 +42,8 @@ class Promises:
         self.draining, self.came_sick = set(), set()
         # The nodes that we have closed under the slot that they have.
         self.ever_closed = set()
+        # Those of them whose drain tasks have run, and the nodes whose drain tasks have run for a quarantine.
+        self.drained, self.quarantined = set(), set()
         # While there is a pause, the nodes that had come too far for it. Otherwise None.
         self.past_the_pause = None
         # By run that was aborted, the nodes that had come too far for that.
@@ -114,17 +116,63 @@ class Promises:
             self.ever_closed.add(name)  # also under someone else's cordon
         if patch["metadata"].get("annotations", {}).get(CLOSED, "") is None:
             self.before_opening(name)
+        if cluster.is_closed_by_watch(name) and patch["metadata"].get("annotations", {}).get(FAULT, "") is None:
+            self._before_end_of_fault(name)
+        elif cluster.is_closed_by_watch(name):
+            assert spec.get("unschedulable") is not False, "a run lifts the watch's cordon, and leaves its note"
+
+    def before_patch_of_watch(self, name, patch):
+        cluster, note = self.world.cluster, patch["metadata"]["annotations"][FAULT]
+        self.world.note("the watch of", name, "closes its Node" if note else "opens its Node")
+        if note and not cluster.is_closed_by_watch(name):
+            self._after_fault(name)
+        if not note:
+            self._before_end_of_fault(name)
+            assert not cluster.is_closed_by_us(name), "the watch opens a Node that the guard has closed"
+        if patch["spec"].get("unschedulable") is False:
+            assert not cluster.has_foreign_cordon(name), "the watch lifts someone else's cordon"
+
+    def before_drain_of_watch(self, name, reason):
+        host = self.world.hosts[name]
+        self.world.note("the watch of", name, "drains it" if reason else "resumes it")
+        if reason and not host.is_drained_by_watch:
+            self._after_fault(name)
+        if not reason:
+            self._before_end_of_fault(name)
+            slot = self.world.ledger().slots.get(name)
+            assert not (slot and slot.phase != "opening" and name in self.drained), "a closed node is resumed"
+
+    def before_resume(self, name):
+        self.before_opening(name)
+        if self.world.hosts[name].standing["quarantine"] and name in self.quarantined:
+            self._before_end_of_fault(name)
+        self.quarantined.discard(name)
+
+    def _after_fault(self, name):
+        """A run whose checks are older than the fault may still open it. The watch then closes it again."""
+        if not any(name in run.order.hosts for run in self.world.runs):
+            self.world.hosts[name].passed_since_fault = set()
+
+    def _before_end_of_fault(self, name):
+        host, run = self.world.hosts[name], self.world.current
+        assert host.passed_since_fault >= set(HOST_CHECKS), f"{name} was closed for a fault, and opens with no proof"
+        assert not host.is_condemned or run.order.release, f"{name} is condemned, and opens"
 
     def before_hook(self, run, state):
-        if state.progress.effect.action is Action.RUN_DRAIN_TASKS:
+        if state.progress.phase is Phase.QUARANTINING:
+            self.quarantined.add(state.name)
+        elif state.progress.effect.action is Action.RUN_DRAIN_TASKS:
+            self.drained.add(state.name)
             self.draining.add((run, state.name))
             self.before_closing(state.name)
         else:
-            assert (run, state.name) in self.draining or state.observed.slot, "a node is resumed, and was not drained"
+            was_drained = (run, state.name) in self.draining or state.survey["out_of_service"]["quarantine"]
+            assert was_drained or state.observed.slot, "a node is resumed, and was not drained"
 
     def before_opening(self, name):
         host = self.world.hosts[name]
         self.came_sick.discard(name)
+        assert not host.is_condemned or self.world.current.order.release, f"{name} is condemned, and opens"
         if name in self.repaired and name not in self.opened_by_others:
             assert name not in self.world.current.order.held, f"{name} is held, and opens"
             assert self.is_proven(host), f"{name} opens with no proof since its repair"
@@ -136,6 +184,8 @@ class Promises:
         host = self.world.hosts[state.name]
         assert self.world.ledger().slots[host.name].run == run.id, "a host is changed by a run that lacks its slot"
         assert host.name not in run.order.held, "a host that is held is changed"
+        if self.world.has_watch:
+            assert (host.standing["guard"], host.round) == ("changing", None), "a host is changed under its watch"
         assert not self._is_aborted_for(state), "a run that was aborted changes another host"
         if host.name not in self.opened_by_others:
             assert not host.has_pod, "a host is changed under a pod"
@@ -200,6 +250,7 @@ class Promises:
     def _follow_closing(self, run, state, before):
         if state.name not in self.world.ledger().slots:
             self.ever_closed.discard(state.name)
+            self.drained.discard(state.name)
         if before.effects[:1] and before.effect.action is Action.MARK_HELD and state.progress.is_held:
             self._after_hold(state.name)
         if state.name in self.opened_by_others or (state.progress.holds_slot and state.name not in run.order.held):
@@ -239,8 +290,12 @@ class Promises:
             for other in each.states.values()
             if other.progress.holds_slot and other is not state
         ]
-        if not self.is_closed(name) and (world.has_cluster or not before.slot):
+        is_down = self.is_closed(name) or world.cluster.is_quarantined(name)
+        if not is_down and (world.has_cluster or not before.slot):
             closed = {node for node in world.hosts if self.is_closed(node)} | {other.name for _, other in others}
+            # No run can know of a drain that came after its survey, or on a host that it does not survey.
+            for_a_fault = {node for node, host in world.hosts.items() if host.is_drained_by_watch} | self.quarantined
+            closed -= {node for node in for_a_fault if not world.cluster.is_cordoned(node)}
             if world.has_cluster:  # a Node that has left the cluster is no part of the fleet, drained or not
                 closed = set(filter(world.cluster.node, closed))
             if (world.has_cluster and not world.cluster.has_foreign_cordon(name)) or world.hosts[name].is_reachable:

@@ -13,6 +13,7 @@ from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.roles import
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning import admission
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._rollout.progress import Action, Phase
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._stages import (
+    after_proof,
     apply,
     orders,
     plan,
@@ -21,12 +22,14 @@ from ansible_collections.gpufleet.stack.plugins.plugin_utils._stages import (
     report_document,
     rollouts,
     survey,
+    triage,
     waves,
 )
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._stages.match_nodes import CLUSTER, INVENTORY
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._stages.state import HostState, Observed
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._stages.task import RunStopped, Task
 from tests import builders
+from tests.simulation import watch
 from tests.simulation.hosts import HALF_INSTALLED, Software
 
 JOB = Pod("ml", "train", owner="job", requests=(("nvidia.com/gpu", 1),))
@@ -42,13 +45,14 @@ class Order:
     busy_nodes: str = "skip"
     retry: bool = False
     abort: bool = False
+    release: bool = False
     controller: str = "laptop"
     # The hosts that its inventory holds for repair.
     held: frozenset = frozenset()
 
     @property
     def goal(self):
-        return "maintenance" if self.playbook == "maintain" else self.software
+        return self.playbook if self.playbook in ("maintain", "repair") else self.software
 
 
 @cache
@@ -79,6 +83,14 @@ class Link:
         if module == "_write_files":
             host.write(**arguments["files"][0])
             return {}
+        if module == "_set_standing":
+            watch.set_standing(world, host, **arguments)
+        if module == "_apply_remedy":
+            if host.has_process:
+                return {"failed": True, "holders": [builders.holder()]}
+            world.promises.before_change(world.current, world.current.states[host.name])
+            host.take_remedy(arguments["remedy"])
+            return {"faults": []}
         if module == "gpu_validate":
             result = host.validate(arguments, world.is_bad(host.software) and world.bad_check)
             world.promises.after_checks(host)
@@ -119,6 +131,11 @@ class Run:
             yield
             self.world.promises.before_plan(self)
             wave_of = plan.run(self.task(self.order.hosts[0]))["waves"]
+            if self.order.playbook == "repair":
+                for name in self.order.hosts:
+                    triage.diagnose(self.task(name))
+                    yield
+                wave_of = triage.run(self.task(self.order.hosts[0]))["waves"]
         except (RunStopped, ClusterError):
             return
         for wave in ("resumed", "ready", "busy"):
@@ -129,6 +146,9 @@ class Run:
             prove_host.run(self.task(name))
             yield
         prove_cluster.run(self.task(self.order.hosts[0]))
+        yield
+        due = after_proof.begin(self.task(self.order.hosts[0]))["hosts_to_close_or_open"]
+        yield from self._wave(due, is_last=True)
         rollouts.leave(list(self.states.values()))
         self.report = report_document.build(list(self.states.values()), finished=True)
 
@@ -139,11 +159,14 @@ class Run:
             nvidia_rollout_busy_nodes=order.busy_nodes,
             nvidia_rollout_retry=order.retry,
             nvidia_rollout_abort=order.abort,
+            nvidia_repair_release=order.release,
             nvidia_node_hold="ticket 1" if name in order.held else "",
         )
         scope = Scope(BY_NAME[order.playbook])
         if order.playbook == "maintain":
             scope = Scope(replace(MAINTAIN, user_tasks="tasks"), (), ROLES)
+        if order.playbook == "repair":
+            scope = Scope(scope.operation, (), ROLES)
         self.states[name] = HostState(name, scope, settings)
         self.states[name].save()
 
@@ -221,11 +244,11 @@ class Run:
         if world.happens("failing hook"):
             self._fail(state, msg="the scheduler says no")
         elif action is Action.RUN_DRAIN_TASKS:
-            host.is_drained = True
+            host.drain_reason = host.drain_reason or "gpufleet"
             self.waiting_for[host.name] = ["job 1"] if host.has_process else []
-        else:
-            world.promises.before_opening(host.name)
-            host.is_drained = False
+        elif host.drain_reason == "gpufleet":
+            world.promises.before_resume(host.name)
+            host.drain_reason = ""
 
     def _run_role(self, state, host, role, steps):
         world, undoes = self.world, state.progress.effect.action is Action.UNDO_ROLE
@@ -233,6 +256,8 @@ class Run:
             self._fail(state, holders=[builders.holder()])
             return
         world.promises.before_change(self, state)
+        if steps.get("reboot"):
+            host.take_remedy("reboot")
         earlier = host.software
         if role == DRIVER and any(step["path"] == "version" for step in steps["file"]):
             host.changes, host.software = host.changes + 1, earlier._replace(version=HALF_INSTALLED)

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from ansible_collections.gpufleet.stack.plugins.module_utils._checks import _results
+from ansible_collections.gpufleet.stack.plugins.module_utils._watch import _slurm, _standing
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._checks import checking
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._kube import connection, drain
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.blockers import Blocker
@@ -19,15 +20,17 @@ from ansible_collections.gpufleet.stack.plugins.plugin_utils._stages import (
     objects,
     orders,
     plan,
+    remedies,
     report,
     rollouts,
     shared_looks,
     slots,
     state,
+    triage,
     verify,
     waves,
 )
-from tests.simulation import hosts
+from tests.simulation import hosts, watch
 from tests.simulation.world import MOST_STEPS
 
 
@@ -101,6 +104,10 @@ def in_place_of_the_real_world(world):
         slots: {"Poll": OnePoll, "time": clock, "MOST_TASKS": MOST_STEPS},
         cordon: {"Poll": OnePoll},
         verify: {"time": clock},
+        triage: {"time": clock},
+        remedies: {"time": clock},
+        _standing: {"time": clock},
+        _slurm: watch.in_place_of_slurm(world),
         shared_looks: {"lately": lambda _key, _seconds, look: look()},
         availability: {"down_lately": availability.down},
         allocations: {"of": lambda _: {}},

@@ -13,7 +13,7 @@ SAMPLE = range(150)
 REASONS = (
     *("proven", "busy", "waiting", "drain_timeout", "no_slot", "rollout_stopped", "aborted", "node_closed", "sick"),
     *("plan_outdated", "hook_failed", "rolled_back", "rollback_failed", "rollback_unproven", "connection_lost"),
-    *("paused", "held"),
+    *("paused", "held", "repaired", "needs_person", "too_many_sick", "closed_by_watch", "quarantined"),
 )
 
 

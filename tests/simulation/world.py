@@ -4,9 +4,11 @@ import random
 from dataclasses import replace
 from types import SimpleNamespace
 
+from ansible_collections.gpufleet.stack.plugins.module_utils._watch._names import COMMAND
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._kube.api import ClusterError
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._rollout import liveness, orders, stores
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._rollout.budget import Limits
+from tests.simulation import watch
 from tests.simulation.cluster import CLOSED, DRA_LABEL, Cluster
 from tests.simulation.hosts import Host, Software
 from tests.simulation.promises import DAY, Promises
@@ -35,6 +37,7 @@ MISHAPS = {
     "pause": 0.03,
     "abort": 0.02,
     "hold": 0.3,
+    "relapse": 0.06,
 }
 MOST_STEPS = 5000
 
@@ -47,15 +50,18 @@ class World:
     def __init__(self, seed):
         self.chance = chance = random.Random(seed)
         self.history, self.now = [], 10.0 * DAY
-        self.mishaps = {name: odds for name, odds in MISHAPS.items() if chance.random() < 0.4}
+        self.mishaps = {name: odds for name, odds in MISHAPS.items() if chance.random() < 0.4 or name == "relapse"}
         self.hosts = {name: Host(name, FIRST) for name in "abcd"[: chance.randint(2, 4)]}
         self.has_cluster = chance.random() < 0.7
         self.has_hooks = chance.random() < (0.2 if self.has_cluster else 0.8)
+        self.has_watch, self.has_repairs = chance.random() < 0.5, chance.random() < 0.4
+        for host in self.hosts.values() if self.has_watch else ():
+            host.files[COMMAND] = "the watch"
         self.variables = self._choose_variables()
         self.budget = Limits(self.hosts, self.variables["nvidia_rollout_max_unavailable"], "", 1, 1).budget
         self.bad = chance.choice([{}, {"version": VERSIONS[2]}, {"imex": True}, {"instances": 2}])
         self.bad_check = chance.choice(["cuda", "driver"])
-        self.tasks_fail = False
+        self.tasks_fail = self.is_calm = False
         self.cluster, self.promises = Cluster(self), Promises(self)
         self.runs, self.started, self.current, self.stepping = [], 0, None, ""
         # The runs and nodes for which a request has failed, so that they may not have been left in order.
@@ -71,15 +77,18 @@ class World:
 
     def live(self):
         """Some troubled runs, and then a quiet one that has to put all in order."""
-        for _ in range(self.chance.randint(2, 3)):
+        for _ in range(self.chance.randint(2, 5 if self.has_repairs else 3)):
             self._between_runs()
             self._start(self._choose_order())
             self._finish_runs()
         self._calm_down()
-        if any(slot.target.startswith("maintain") for slot in self.ledger().slots.values()):
-            # Site leaves such a node to maintain, unless it is told to open it.
+        if any(slot.target.startswith(("maintain", "repair")) for slot in self.ledger().slots.values()):
+            # Site leaves such a node to maintain or repair, unless it is told to open it.
             self._run_quietly(abort=True)
-        self._assert_at_rest(self._run_quietly(retry=True))
+        if self.has_watch or self.variables["nvidia_validation_quarantine"]:
+            # One that is closed for a fault and has no steps opens in the last play, and is in the budget until then.
+            self._run_quietly(retry=True, release=True)
+        self._assert_at_rest(self._run_quietly(retry=True, release=True))
         writes, changes = self.cluster.writes, [host.changes for host in self.hosts.values()]
         self._assert_at_rest(self._run_quietly())
         assert (self.cluster.writes, [host.changes for host in self.hosts.values()]) == (writes, changes)
@@ -127,6 +136,8 @@ class World:
             "nvidia_rollout_strategy": choice(["exponential", "linear", "fixed"]),
             "nvidia_rollout_initial_batch": choice([1, 2]),
             "nvidia_rollout_max_failures": choice([1, 1, 2]),
+            "nvidia_repair_max_nodes": choice(["1", "100%", "100%"]),
+            "nvidia_validation_quarantine": self.chance.random() < 0.2,
             "nvidia_maintain_tasks": "/maintain.yml",
             "nvidia_maintain_interval": choice([0, 6 * DAY]),
         }
@@ -144,6 +155,8 @@ class World:
             }
             name = chance.choice(["version", *changes])
             software = software._replace(**{name: changes[name]})
+        if self.has_repairs and chance.random() < 0.5:
+            playbook = "repair"
         limit = chance.sample(list(self.hosts), chance.randint(1, len(self.hosts)))
         self.last_order = Order(
             playbook,
@@ -152,6 +165,7 @@ class World:
             busy_nodes=chance.choice(["skip", "wait", "evict"]),
             retry=chance.random() < 0.1,
             abort=chance.random() < 0.05,
+            release=chance.random() < 0.05,
             controller=chance.choice(["laptop", "awx"]),
             held=self.held,
         )
@@ -239,14 +253,16 @@ class World:
             self._set_pause(None if self.ledger().pause else orders.Order("someone", "", self.now))
         if name in self.promises.in_repair and self.chance.random() < 0.1:
             host.changes += 1
-        if self.happens("ECC fault"):
-            host.has_ecc_fault = True
+        if self.happens("ECC fault") or (self.has_repairs and name == "a" and is_open and self.happens("relapse")):
+            host.has_ecc_fault, host.cure = True, self.chance.choice(["reset_gpu", "reset_gpu", "reboot", ""])
         if is_open and not self.runs and name not in self.ledger().slots and self.happens("mismatch"):
             host.has_mismatch = True
         if self.cluster.node(name):
             self._meddle_with_node(host, is_open)
         if self.history[-1][0] == "mishap:" and len(self.history[-1]) == 2:
             self.history[-1] += (f"on {name}",)
+        if self.has_watch and not self.is_calm and self.chance.random() < 0.2:
+            watch.take_a_step(self, host)
 
     def _meddle_with_node(self, host, is_open):
         name, cluster = host.name, self.cluster
@@ -273,9 +289,10 @@ class World:
 
     def _calm_down(self):
         self.note("all trouble ends")
-        self.mishaps, self.tasks_fail = {}, False
+        self.mishaps, self.tasks_fail, self.is_calm = {}, False, True
         for name, host in self.hosts.items():
             host.is_reachable, host.has_ecc_fault, host.has_pod, host.has_process = True, False, False, False
+            host.round = None
             if self.has_cluster and not self.cluster.node(name):
                 self.cluster.register(name)
             if self.cluster.has_foreign_cordon(name):
@@ -298,4 +315,7 @@ class World:
             assert host.software == run.order.software, f"{name} has {host.software}"
             assert not self.promises.is_closed(name), f"{name} is left closed"
             assert not self.cluster.is_closed_by_us(name), f"{name} keeps our annotation"
+            assert host.standing["guard"] == host.standing["quarantine"] == "", f"{name} is told that it is closed"
+            assert not self.cluster.is_quarantined(name), f"{name} is left in quarantine"
+            assert not self.cluster.is_closed_by_watch(name), f"{name} keeps its watch's annotation"
             assert self.cluster.has_our_pods(name) == self.has_cluster, f"{name} lacks our pods"

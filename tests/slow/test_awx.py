@@ -59,7 +59,9 @@ def test_the_loader_checks_without_writing_and_updates_in_place():
         assert (len(awx.objects), awx.find("schedules")[0]["enabled"]) == (count, False)
         for template in awx.find("job_templates"):
             assert json.loads(template["extra_vars"])["nvidia_awx_job_slices"] == 2
-            assert template["job_slice_count"] == (1 if template["name"].endswith(("status", "pause", "resume")) else 2)
+            assert template["job_slice_count"] == (
+                1 if template["name"].endswith(("repair", "status", "pause", "resume")) else 2
+            )
 
 
 def test_the_loader_checks_what_a_failed_load_has_left():

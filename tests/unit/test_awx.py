@@ -13,7 +13,7 @@ from lab.shell import run
 from tests.awx import EXAMPLE, TOOLS, load, named, survey_of
 from tests.harness import play
 
-TEMPLATES = ("plan", "provision", "validate", "maintain", "uninstall", "status", "pause", "resume")
+TEMPLATES = ("plan", "provision", "validate", "maintain", "repair", "uninstall", "status", "pause", "resume")
 WITHOUT_SURVEY = ("status", "resume")
 WORKFLOW = "plan, approve, provision"
 
@@ -76,8 +76,9 @@ def test_the_workflow_reaches_the_approval_after_a_failed_plan_and_provisions_on
 
 
 def test_validate_is_scheduled_on_an_inventory_that_follows_the_cluster(awx):
-    [schedule], [source] = awx.find("schedules"), awx.find("inventory_sources")
+    [schedule, of_repair], [source] = awx.find("schedules"), awx.find("inventory_sources")
     assert (schedule["unified_job_template"], schedule["enabled"]) == (named(awx, "validate")["id"], True)
+    assert (of_repair["unified_job_template"], of_repair["enabled"]) == (named(awx, "repair")["id"], False)
     assert source["inventory"] == named(awx, "validate")["inventory"]
     assert (source["update_on_launch"], source["overwrite"]) == (True, True)
     assert awx.objects[source["credential"]]["name"] == "Cluster token"

@@ -8,6 +8,7 @@ import pytest
 from ansible_collections.gpufleet.stack.plugins.module_utils import _validation
 from ansible_collections.gpufleet.stack.plugins.module_utils._checks import _inspection, _proof, _results
 from ansible_collections.gpufleet.stack.plugins.module_utils._components import _registry
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.checks import options
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.operations import SITE
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.plan import Plan, Scope
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._rollout.budget import CHANGING, Slot
@@ -29,7 +30,7 @@ def checks(monkeypatch):
 
 
 def confirm(names=_registry.CHECKS_ON_HOST, proof=PROOF):
-    return _validation.confirm(_inspection.Inspection(**prove_host.options(settings())), names, proof)
+    return _validation.confirm(_inspection.Inspection(**options(settings())), names, proof)
 
 
 def test_only_the_cheap_checks_that_are_proven_and_switched_on_run_again(checks):

@@ -80,7 +80,7 @@ def test_an_nvlink_5_xid_counts_by_its_own_word_and_not_by_the_name_of_the_proce
 @pytest.mark.parametrize("action", [6, 7], ids=["bus reset", "system reboot"])
 def test_the_newer_recovery_actions_fail(action):
     result = xid(f"154, GPU recovery action changed from 0x0 (None) to {action:#x} (Unknown)")
-    assert (result["status"], result["fix"]) == ("fail", "Drain and reboot the node.")
+    assert (result["status"], result["fix"]) == ("fail", "Drain and reboot the node, or run the playbook repair.")
 
 
 @pytest.mark.parametrize(

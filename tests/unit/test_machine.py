@@ -89,7 +89,7 @@ def test_a_node_that_has_waited_for_its_jobs_is_not_opened_by_a_setback(surprise
 
 def test_a_node_that_was_never_closed_only_gives_its_slot_back():
     done, end = walk(DOWNLOAD=[events.Failed(FAULT)])
-    assert (done[-2:], end.slot) == (["DOWNLOAD", "RELEASE_SLOT"], "")
+    assert (done[-3:], end.slot) == (["DOWNLOAD", "HAND_BACK", "RELEASE_SLOT"], "")
 
 
 def test_a_check_that_was_skipped_keeps_the_node_closed():

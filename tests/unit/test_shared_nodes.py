@@ -32,7 +32,8 @@ def test_a_closed_node_is_left_to_the_run_that_has_its_slot():
 def test_a_cordon_that_has_replaced_ours_stays(manager, cordoned):
     fields = [{"manager": manager, "fieldsV1": {"f:spec": {"f:unschedulable": {}}}}]
     metadata = {"name": "a", "resourceVersion": "1", "annotations": CLOSURE, "managedFields": fields}
-    assert cordons.reopening(reading.node({"metadata": metadata, "spec": {"unschedulable": True}})).cordoned is cordoned
+    node = reading.node({"metadata": metadata, "spec": {"unschedulable": True}})
+    assert cordons.reopening(node, is_proven=True).cordoned is cordoned
 
 
 @pytest.mark.parametrize(("kind", "is_operand"), [("Job", False), ("DaemonSet", True)])
@@ -54,7 +55,8 @@ def test_a_held_slot_is_left_to_a_run_that_can_finish_it(target, phase, entitled
         "validate": Scope(VALIDATE),
     }
     state = replace(STATE, observed=Observed(slot=Slot("a", "", target, phase)))
-    assert [name for name in scopes if not ledgers.is_for_another_run(replace(state, scope=scopes[name]))] == entitled
+    states = {name: replace(state, scope=scope) for name, scope in scopes.items()}
+    assert [name for name in states if not ledgers.is_for_another_run(states[name], ledgers.Ledger())] == entitled
 
 
 def take(node, ledger, limits=LIMITS, down=()):

@@ -49,6 +49,7 @@ def test_what_differs_between_hosts_that_get_the_same_is_no_part_of_the_target()
     assert left_out == {
         *(f"nvidia_driver_{name}" for name in of_driver.split()),
         *(f"nvidia_toolkit_{name}" for name in ("repo_url", "repo_key", "adopt")),
+        *BY_ROLE["nvidia_watch"],
     }
 
 

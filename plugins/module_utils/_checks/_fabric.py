@@ -72,7 +72,9 @@ def _about(gpus: list[_smi.Gpu], finding: Finding) -> Finding:
 def _fault(gpu: _smi.Gpu) -> Finding | None:
     state, status = gpu.text("fabric/state") or "not reported", gpu.text("fabric/status") or "not reported"
     if (state, status) != ("Completed", "Success"):
-        return _results.fault("fabric_unregistered", f"fabric state {state}, status {status}", READ_LOG)
+        return _results.fault(
+            "fabric_unregistered", f"fabric state {state}, status {status}", READ_LOG, remedy="restart_service"
+        )
     readings = {name: gpu.text(f"fabric/health/{name}") for name in HEALTHY}
     bad = {name: value for name, value in readings.items() if value not in ("", "N/A", HEALTHY[name])}
     if not bad:

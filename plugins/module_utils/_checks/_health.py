@@ -103,10 +103,12 @@ def check(
     *,
     journal: str | None = "",
     left_out: Collection[str] = (),
+    verdicts: Collection[Finding] = (),
     in_pod: bool = False,
 ) -> CheckResult:
-    """`left_out` has the addresses of GPUs whose Xids do not count."""
+    """`left_out` has the addresses of GPUs whose Xids do not count. `verdicts` are those of earlier repairs."""
     findings = [finding for gpu in gpus for look in (_readings, _absences, _link, _license) for finding in look(gpu)]
+    findings += verdicts
     if not in_pod:
         findings += _logged(gpus, kernel_log or "", journal or "", left_out)
         findings += _log_gaps(kernel_log, journal)

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Callable
 
-from .._gpu import _driver, _kernel_log, _pci, _smi, _usage
+from .._gpu import _driver, _kernel_log, _pci, _resets, _smi, _usage
 from .._runtimes import _runtime_state
 from .._system._process import HostError
 
 INSTALL = "Run site with nvidia_driver_enabled: true, or install and load a driver."
-REBOOT = "Drain and reboot the node. If the fault stays, have the hardware inspected."
+REBOOT = "Drain and reboot the node, or run the playbook repair. If the fault stays, have the hardware inspected."
 
 
 @dataclass
@@ -34,6 +34,10 @@ class Inspection:
     # As a survey has just found them.
     runtimes: list[_runtime_state.Runtime] | None = None
     proven_gpus: int = 0
+    # The GPUs as the last proof has them. The kernel's log names one that has gone only by its address.
+    known_gpus: Sequence[Mapping[str, Any]] = ()
+    # The UUIDs of those that the controller knows to be condemned.
+    condemned_gpus: Collection[str] = ()
     # The UUIDs of the devices on which `cuda` has passed on this boot and stack. That check brings it up to date.
     proven_devices: set[str] = field(default_factory=set)
 
@@ -71,4 +75,8 @@ class Inspection:
 
     @cached_property
     def kernel_log(self) -> str | None:
-        return _kernel_log.ring_buffer(self.timeout)
+        return _resets.since(_kernel_log.ring_buffer(self.timeout), _resets.RING_BUFFER)
+
+    def uuids_at(self, slots: Collection[str]) -> list[str]:
+        """Return the UUIDs of the GPUs that were last proven at these addresses, which lack their function."""
+        return [gpu["uuid"] for gpu in self.known_gpus if _kernel_log.slot(gpu["address"]) in slots]

@@ -44,6 +44,8 @@ class Check(NamedTuple):
     costly: bool = False
     # It also runs before a node gets a slot, to find one that is sick already.
     before_change: bool = False
+    # The node's own watch runs it: in each round or, if it is costly, only to open the node again.
+    watched: bool = False
     # False if jobs work today although it fails, so that the Node still gets our pods.
     jobs_depend_on_it: bool = True
 

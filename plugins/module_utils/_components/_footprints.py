@@ -7,6 +7,7 @@ import json
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 
+from .._checks._condemned import REPAIRS_RECORD
 from .._packages._common import matches
 from .._packages._managers import MANAGERS
 from .._system._files import RECORDS, STATE_DIRECTORY
@@ -15,11 +16,12 @@ from ._registry import DECLARATIONS
 
 ROLLBACK_RECORD = f"{STATE_DIRECTORY}/rollback.json"
 MAINTENANCE_RECORD = f"{STATE_DIRECTORY}/maintained.json"
+RECORDS_OF_RUNS = (ROLLBACK_RECORD, MAINTENANCE_RECORD, REPAIRS_RECORD)
 SLURMD = "slurmd.service"
 
 # What is part of every component's footprint.
 SHARED = Footprint(
-    files=(RECORDS, ROLLBACK_RECORD, MAINTENANCE_RECORD, *(path for each in MANAGERS.values() for path in each.FILES)),
+    files=(RECORDS, *RECORDS_OF_RUNS, *(path for each in MANAGERS.values() for path in each.FILES)),
     packages=tuple(name for each in MANAGERS.values() for name in each.PACKAGES),
 )
 

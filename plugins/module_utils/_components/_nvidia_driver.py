@@ -5,13 +5,12 @@ from __future__ import annotations
 import os
 import time
 
-from .._checks import _fabric, _health, _proof
+from .._checks import _condemned, _fabric, _health, _proof
 from .._checks._inspection import REBOOT, Inspection
 from .._checks._results import CheckResult, failed, measured, passed
-from .._gpu import _driver, _kernel_log, _pci
+from .._gpu import _driver, _kernel_log, _pci, _resets, _smi
 from .._runtimes import _cdi
 from .._system import _boot, _systemd
-from .._system._process import HostError
 from ._declaration import Check, Declaration, Footprint
 
 ROLE = "nvidia_driver"
@@ -20,6 +19,7 @@ FABRIC_MANAGER = _fabric.SERVICE
 IMEX = "nvidia-imex.service"
 MODULES_AT_BOOT = "/etc/modules-load.d/gpufleet-nvidia.conf"
 LICENSE_SECONDS = 600
+RELEASE = "nvidia_repair_release"
 
 
 def check_driver(host: Inspection) -> CheckResult:
@@ -35,21 +35,24 @@ def check_driver(host: Inspection) -> CheckResult:
     seen = {gpu.address for gpu in host.gpus}
     lost = [gpu["address"] for gpu in _pci.in_use(host.on_bus) if gpu["address"] not in seen]
     if lost:
-        raise HostError(f"the driver does not see the GPU at {', '.join(lost)}")
+        raise _smi.GpusUnseen(lost)
     left_out = _pci.left_out(host.on_bus)
     aside = f"; the GPU at {', '.join(left_out)} is left out" if left_out else ""
     result = passed(f"driver {loaded} sees all {len(seen)} GPU(s){aside}")
     if expected := _proof.unmet_count(len(seen), host.on_bus, host.gpu_count, host.proven_gpus):
         fix = f"{REBOOT} If GPUs were removed on purpose, set nvidia_node_gpu_count."
-        result = failed("gpus_missing", f"{len(seen)} GPU(s) found, {expected} expected{aside}", fix, remedy="reboot")
+        message = f"{len(seen)} GPU(s) found, {expected} expected{aside}"
+        gone = [gpu["uuid"] for gpu in host.known_gpus if gpu["address"] not in seen]
+        result = failed("gpus_missing", message, fix, remedy="reboot", gpus=gone)
     return measured(result, gpus=len(seen))
 
 
 def check_health(host: Inspection) -> CheckResult:
     # A vGPU guest gets its licence a while after the boot. The monotonic clock starts there.
     gpus = host.gpus_after(lambda gpus: time.monotonic() < LICENSE_SECONDS and _health.lacks_license(gpus))
-    journal = _kernel_log.journal(host.timeout)
-    return _health.check(gpus, host.kernel_log, journal=journal, left_out=_pci.left_out(host.on_bus))
+    journal = _resets.since(_kernel_log.journal(host.timeout), _resets.JOURNAL)
+    verdicts = [] if host.settings.get(RELEASE) else list(_condemned.findings(gpus, host.condemned_gpus))
+    return _health.check(gpus, host.kernel_log, journal=journal, left_out=_pci.left_out(host.on_bus), verdicts=verdicts)
 
 
 def check_fabric(host: Inspection) -> CheckResult:
@@ -107,9 +110,26 @@ DRIVER = Declaration(
         others_files=(_proof.PATH,),
     ),
     checks=(
-        Check("driver", roles=None, on_host=check_driver, in_pod=True, before_change=True),
-        Check("health", roles=(ROLE,), on_host=check_health, in_pod=True, before_change=True, needs=("driver",)),
-        Check("fabric", roles=(ROLE,), on_host=check_fabric, in_pod=True, before_change=True, needs=("driver",)),
+        Check("driver", roles=None, on_host=check_driver, in_pod=True, before_change=True, watched=True),
+        Check(
+            "health",
+            roles=(ROLE,),
+            on_host=check_health,
+            in_pod=True,
+            before_change=True,
+            watched=True,
+            needs=("driver",),
+            settings=(RELEASE,),
+        ),
+        Check(
+            "fabric",
+            roles=(ROLE,),
+            on_host=check_fabric,
+            in_pod=True,
+            before_change=True,
+            watched=True,
+            needs=("driver",),
+        ),
         Check(
             "cuda",
             roles=(ROLE, "nvidia_mig", "nvidia_tuning"),
@@ -118,6 +138,7 @@ DRIVER = Declaration(
             before_change=True,
             needs=("driver", "fabric"),
             costly=True,
+            watched=True,
         ),
         Check("next_boot", roles=(ROLE,), on_host=check_next_boot, jobs_depend_on_it=False),
     ),

@@ -17,6 +17,8 @@ MODULE_NAMES = ("nvidia", "nvidia-current-open", "nvidia-current")
 # Modules on top of the driver. They leave with it, and nothing but us would bring them back.
 ADD_ON_MODULES = ("nvidia_drm", "nvidia_peermem", "nvidia_fs", "nvidia_vgpu_vfio", "gdrdrv")
 PROGRAM_DIRECTORIES = ("usr/bin", "bin", "opt/bin", "usr/sbin", "sbin")
+# The watch gives it to the programs that it calls. They hold the driver for a moment, and are no workload.
+WATCH_VARIABLE = "GPUFLEET_CHECK"
 LIBRARY_PATTERNS = ("usr/lib/*-linux-gnu", "usr/lib64", "lib64", "usr/lib")
 
 
@@ -88,7 +90,10 @@ def holders() -> list[Holder]:
     """Return the processes that have one of the driver's devices open."""
     if not is_loaded("nvidia"):
         return []
-    return [_describe(int(pid)) for pid in os.listdir("/proc") if pid.isdigit() and _has_device_open(pid)]
+    pids = (pid for pid in os.listdir("/proc") if pid.isdigit() and _has_device_open(pid))
+    return [
+        _describe(int(pid)) for pid in pids if f"{WATCH_VARIABLE}=1" not in read(f"/proc/{pid}/environ").split("\0")
+    ]
 
 
 def pinned_by() -> list[str]:

@@ -45,7 +45,8 @@ def last_loaded_version(timeout: int) -> str:
 def journal(timeout: int) -> str | None:
     """This boot's lines that may hold an event. None if they did not come in time."""
     # The exit code says nothing: it is 1 where no line matches, and a host need have no journal.
-    done = run(["journalctl", "--dmesg", "--quiet", "--output=cat", "--grep=Xid|fallen off the bus"], timeout)
+    options = ("--dmesg", "--quiet", "--output=short-monotonic", "--grep=Xid|fallen off the bus")
+    done = run(["journalctl", *options], timeout)
     return None if done.code is None else done.stdout
 
 

@@ -18,6 +18,12 @@ FORBIDDEN_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\u
 NOT_SUPPORTED, NO_PERMISSION, NOT_FOUND = 3, 4, 6
 
 
+class GpusUnseen(HostError):
+    def __init__(self, addresses: list[str]) -> None:
+        super().__init__(f"the driver does not see the GPU at {', '.join(addresses)}")
+        self.addresses = addresses
+
+
 class Instance(NamedTuple):
     """A MIG instance that CUDA can run on."""
 

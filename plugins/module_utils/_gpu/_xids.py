@@ -22,8 +22,8 @@ class Advice(NamedTuple):
 HARMLESS = Advice("none")
 WATCH = Advice("none", "Watch this device for further errors.")
 UNKNOWN = Advice("none", "Look the number up in NVIDIA's Xid catalogue or, for an SXid, in Fabric Manager's guide.")
-REBOOT = Advice("reboot", "Drain and reboot the node.")
-# The fix is a reboot all the same: a reset leaves the line in the kernel's log, where it still counts.
+REBOOT = Advice("reboot", "Drain and reboot the node, or run the playbook repair.")
+# After a reset by hand the line is still in the kernel's log, and counts. `repair` notes its own.
 RESET = Advice("reset_gpu", REBOOT.fix)
 
 # The immediate actions of NVIDIA's Xid catalogue (October 2025). It has none for 163 and above, nor for unused numbers.
@@ -50,7 +50,9 @@ HARMLESS_BITS = (1 << 0 | 1 << 23 | 1 << 30, 0, 0, 0, 1 << 20 | 1 << 23 | 1 << 2
 NVLINK_5_XIDS = range(144, 151)
 
 RECOVERY_XID = 154
-RESET_NOW = Advice("reset_gpu", "Drain the node, then reset the GPU (nvidia-smi --gpu-reset) or reboot.")
+RESET_NOW = Advice(
+    "reset_gpu", "Drain the node, then reset the GPU (nvidia-smi --gpu-reset), or run the playbook repair."
+)
 
 
 class Recovery(NamedTuple):

@@ -11,6 +11,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 STATE_DIRECTORY = "/var/lib/gpufleet"
+# For what holds only until the next boot.
+RUN_DIRECTORY = "/run/gpufleet"
 # What the components say that they have put on the host.
 RECORDS = f"{STATE_DIRECTORY}/nvidia_*.json"
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from ...module_utils._checks import _results
 from ...module_utils._checks._results import CheckResult
 from ...module_utils._components._registry import CHECKS
+from ...module_utils._gpu._xids import Remedy
 from .._components.registry import COMPONENTS
 from .._kube.api import POLICY_FIX, Api, ClusterError
 from .._kube.waiting import Poll
@@ -17,6 +18,9 @@ from .view import LiveView
 
 CLUSTER_CHECKS = {name: run for each in COMPONENTS.values() for name, run in each.cluster_checks().items()}
 ASK_THE_SERVER = "Check the API server, and the permissions of the account that runs the playbook."
+
+# What a check waits for in vain may come with new pods of ours, but for these.
+NOT_FOR_A_RESTART = ("cluster_failed", "pod_outdated")
 
 
 def run(
@@ -57,7 +61,8 @@ def run(
 def _out_of_time(last: NotYet | None, poll: Poll) -> CheckResult:
     if not last:
         return _results.skipped("time ran out")
-    return _results.timed(_results.failed(last.code, f"{last} (waited {poll.timeout:.0f} s)", last.fix))
+    remedy: Remedy = "person" if last.code in NOT_FOR_A_RESTART else "restart_service"
+    return _results.timed(_results.failed(last.code, f"{last} (waited {poll.timeout:.0f} s)", last.fix, remedy=remedy))
 
 
 def _blocked(name: str, checked: CheckedNode) -> CheckResult | None:

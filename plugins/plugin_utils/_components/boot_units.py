@@ -1,14 +1,17 @@
-"""What the units share that set the GPUs up with nvidia-smi, at boot and after a reload."""
+"""What the units share that run at boot, before the GPUs get any work."""
 
+from ...module_utils._components._footprints import SLURMD
 from ...module_utils._components._registry import MONITORS
 from ...module_utils._runtimes._cdi import REFRESH_UNIT
 from .._model.settings import Settings
 
-# All that finds GPUs only when it starts.
-CONSUMERS = (
-    *(REFRESH_UNIT, *MONITORS, "kubelet.service", "k3s.service", "k3s-agent.service", "rke2-server.service"),
-    *("rke2-agent.service", "snap.microk8s.daemon-kubelite.service", "docker.service", "slurmd.service"),
+KUBELETS = (
+    *("kubelet.service", "k3s.service", "k3s-agent.service", "rke2-server.service", "rke2-agent.service"),
+    "snap.microk8s.daemon-kubelite.service",
 )
+# What brings jobs to the node, and all that finds GPUs only when it starts.
+SCHEDULERS = (*KUBELETS, SLURMD)
+CONSUMERS = (REFRESH_UNIT, *MONITORS, *KUBELETS, "docker.service", SLURMD)
 
 
 def smi_lines(settings: Settings, commands: list[list[str]]) -> str:

@@ -70,16 +70,20 @@ def noting(entries: Mapping[str, object], node: Node) -> nodes.Change:
     return nodes.Change(annotations=noted)
 
 
-def reopening(node: Node) -> nodes.Change:
-    """A cordon that was there before ours stays, and so does one that has replaced it."""
+def reopening(node: Node, *, is_proven: bool) -> nodes.Change:
+    """A cordon that was there before ours stays, and so does one that has replaced it. The watch's takes a proof."""
+    if node.fault and not is_proven:
+        fault = json.dumps({**node.fault, "cordoned": _has_our_cordon(node)})
+        return nodes.Change(annotations={names.CLOSED_ANNOTATION: None, names.FAULT_ANNOTATION: fault})
     return nodes.Change(
-        annotations={names.CLOSED_ANNOTATION: None},
+        annotations={names.CLOSED_ANNOTATION: None, names.FAULT_ANNOTATION: None},
         cordoned=False if _has_our_cordon(node) else None,
     )
 
 
 def _has_our_cordon(node: Node) -> bool:
-    return bool(node.closure and node.closure["cordoned"]) and not node.cordoned_by_another
+    """The guard and the watch own a cordon together."""
+    return any(note and note["cordoned"] for note in (node.closure, node.fault)) and not node.cordoned_by_another
 
 
 def _without_label(role: str, _node: Node) -> nodes.Change:

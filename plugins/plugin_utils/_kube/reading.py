@@ -6,6 +6,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
+from ...module_utils._watch._kubernetes import is_cordoned_by_another
+from ...module_utils._watch._names import CONDITION
 from .._components.dcgm import gpu_access
 from .._components.registry import COMPONENTS
 from .._model import images, names, selectors
@@ -97,6 +99,7 @@ def claims(api: Api) -> Claims:
 
 def node(item: Object) -> Node:
     metadata, spec, status = item["metadata"], item.get("spec", {}), item.get("status", {})
+    problems = (each for each in status.get("conditions", []) if each["type"] == CONDITION)
     return Node(
         name=metadata["name"],
         resource_version=metadata["resourceVersion"],
@@ -105,16 +108,14 @@ def node(item: Object) -> Node:
         annotations=metadata.get("annotations", {}),
         taints=spec.get("taints", []),
         cordoned=spec.get("unschedulable", False),
-        cordoned_by_another=any(
-            each["manager"] != names.MANAGER and "f:unschedulable" in each.get("fieldsV1", {}).get("f:spec", {})
-            for each in metadata.get("managedFields", [])
-        ),
+        cordoned_by_another=is_cordoned_by_another(metadata),
         ready=_is_true(status, "Ready"),
         machine_id=status.get("nodeInfo", {}).get("machineID", ""),
         system_uuid=status.get("nodeInfo", {}).get("systemUUID", ""),
         boot_id=status.get("nodeInfo", {}).get("bootID", ""),
         system=status.get("nodeInfo", {}).get("osImage", ""),
         kernel=status.get("nodeInfo", {}).get("kernelVersion", ""),
+        problem=next((each.get("message") or CONDITION for each in problems if each["status"] == "True"), ""),
         offered=dict(_gpu_amounts(status.get("allocatable", {}))),
         capacity=dict(_gpu_amounts(status.get("capacity", {}))),
     )

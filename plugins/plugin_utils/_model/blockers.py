@@ -32,5 +32,9 @@ class LacksDriver(Blocker):
     """A component needs a driver, or a newer one. That is no news if the driver itself is blocked."""
 
 
+class NeedsPerson(Blocker):
+    """No remedy of ours has cured the node, so its vendor gets a bundle."""
+
+
 class Unfit(Blocker):
     """It speaks against the host's GPUs, although the host has not come as far as its proof."""

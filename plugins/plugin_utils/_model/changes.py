@@ -64,13 +64,19 @@ def writes(steps: Iterable[Step], path: str) -> bool:
     return any(isinstance(step, WriteFile) and step.path == path for step in steps)
 
 
-def service(host: Host, role: str, unit: str, state: str | None, earlier: Sequence[Step]) -> list[SetUnit]:
-    """Enable a unit, and bring it to `state`. `earlier` are the role's steps that come before."""
+def service(
+    host: Host, role: str, unit: str, state: str | None, earlier: Sequence[Step], *, also_reads: str = ""
+) -> list[SetUnit]:
+    """Enable a unit, and bring it to `state`. `earlier` are the role's steps that come before.
+
+    `also_reads` is a unit that this one starts, and whose new file systemd has to read too.
+    """
     live = host.survey["services"].get(unit)
     is_arriving = has(earlier, InstallPackages) or writes(earlier, unit_path(unit))
     if not live and not is_arriving:
         return []
     needs_reload = is_arriving or writes(earlier, drop_in_path(unit)) or bool(live and live["needs_reload"])
+    needs_reload |= writes(earlier, unit_path(also_reads))
     is_enabled = bool(live and live["enabled"])
     keeps_running = bool(live and live["active"]) and not has(earlier, UnloadDriver, Reboot)
     is_in_its_state = state is None or (state == "started" and keeps_running)

@@ -27,6 +27,8 @@ class Node:
     boot_id: str = ""
     system: str = ""
     kernel: str = ""
+    # The message of its condition GPUProblem, if that is true.
+    problem: str = ""
     # By resource name, what a classic device plugin offers.
     offered: dict[str, int] = field(default_factory=dict)
     # The same, with the devices that the plugin holds to be unhealthy.
@@ -85,6 +87,13 @@ class Node:
             return None
         # If the note is damaged, the API server still knows whether the cordon is someone else's.
         return self.noted(names.CLOSED_ANNOTATION, {"cordoned": True, "labels": []})
+
+    @property
+    def fault(self) -> Object | None:
+        """The watch's note, if that has closed it."""
+        if names.FAULT_ANNOTATION not in self.annotations:
+            return None
+        return self.noted(names.FAULT_ANNOTATION, {"cordoned": True, "reason": "a fault"})
 
     @property
     def hold(self) -> str:

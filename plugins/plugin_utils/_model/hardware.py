@@ -90,6 +90,10 @@ class Hardware:
     def multi_node_nvlink(self) -> bool:
         return any(model.multi_node_nvlink for model in self.models)
 
+    @property
+    def has_fabric(self) -> bool:
+        return bool(self.board) or self.multi_node_nvlink
+
 
 def of(host: Host) -> Hardware:
     """Return what the driver is for: the host's own GPUs or, in an image, the named ones."""

@@ -2,10 +2,14 @@
 
 from collections.abc import Collection
 
-MANAGER = "gpufleet"
+from ...module_utils._watch import _names
+
+# The hosts' watch uses these too.
+MANAGER, COMPONENT_LABEL = _names.MANAGER, _names.COMPONENT_LABEL
+CLOSED_ANNOTATION, FAULT_ANNOTATION = _names.CLOSED_ANNOTATION, _names.FAULT_ANNOTATION
+
 MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"
 INSTANCE_LABEL = "app.kubernetes.io/instance"
-COMPONENT_LABEL = "gpufleet.stack/component"
 
 OPERAND_LABEL = "nvidia.com/gpu.deploy."
 POOL_LABEL = "gpufleet.stack/driver-pool"
@@ -14,7 +18,7 @@ MPS_LABEL = "gpufleet.stack/mps"
 PLAIN_VARIANT, VARIANT_PREFIX = "true", "config-"
 
 LABELS_ANNOTATION = "gpufleet.stack/labels"
-CLOSED_ANNOTATION = "gpufleet.stack/closed"
+QUARANTINE_ANNOTATION = "gpufleet.stack/quarantine"
 PROOF_ANNOTATION = "gpufleet.stack/proof"
 VERDICT_ANNOTATION = "gpufleet.stack/verdict"
 AUTO_TAINT_ANNOTATION = "gpufleet.stack/auto-taint"

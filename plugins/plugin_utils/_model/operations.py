@@ -23,6 +23,8 @@ class Operation:
     takes_sick_nodes: bool = False
     # Whether it closes a node that has nvidia_node_hold. The others leave such a node alone.
     holds_nodes: bool = False
+    # Whether its steps are the remedies for what the checks find.
+    repairs: bool = False
 
 
 PLAN = Operation("plan", holds_nodes=True)
@@ -35,8 +37,11 @@ VALIDATE = Operation("validate", plans_roles=False, runs_checks=True)
 SITE = Operation("site", applies=True, runs_checks=True, holds_nodes=True)
 UNINSTALL = replace(SITE, name="uninstall", removes_everything=True, takes_sick_nodes=True, holds_nodes=False)
 MAINTAIN = replace(SITE, name="maintain", target_prefix="maintain-", takes_sick_nodes=True, holds_nodes=False)
+REPAIR = replace(MAINTAIN, name="repair", target_prefix="repair", repairs=True)
 
-BY_NAME = {each.name: each for each in (PLAN, VALIDATE, SITE, UNINSTALL, MAINTAIN, *ON_CONTROLLER, *OF_THE_FLEET)}
+BY_NAME = {
+    each.name: each for each in (PLAN, VALIDATE, SITE, UNINSTALL, MAINTAIN, REPAIR, *ON_CONTROLLER, *OF_THE_FLEET)
+}
 
 # The target of a slot that is taken for nvidia_node_hold. It has no canary, and no failure stops it.
 HOLD_TARGET = "hold"

@@ -59,6 +59,8 @@ class Host:
     unfinished_target: str | None = None
     # Whether it is closed already, for a repair or by an unfinished change.
     is_out_of_service: bool = False
+    # The UUIDs of the GPUs that its slot says are condemned.
+    condemned_gpus: tuple[str, ...] = ()
     # The controller's own boot ID, and its time.
     controller_boot_id: str = ""
     now: float = 0

@@ -57,6 +57,8 @@ class Variables:
     nvidia_rollout_adopt_operator: bool
     nvidia_maintain_tasks: str
     nvidia_maintain_interval: int
+    nvidia_repair_max_nodes: str
+    nvidia_repair_release: bool
     nvidia_uninstall_confirm: bool
     nvidia_report_dir: str
     nvidia_report_fail_on: list[str]
@@ -79,6 +81,8 @@ class Variables:
     nvidia_awx_vault_credential: str
     nvidia_awx_schedule: str
     nvidia_awx_schedule_enabled: bool
+    nvidia_awx_repair_schedule: str
+    nvidia_awx_repair_schedule_enabled: bool
     nvidia_awx_job_slices: int
     nvidia_driver_enabled: bool
     nvidia_driver_state: Literal["present", "latest", "absent"]
@@ -204,6 +208,11 @@ class Variables:
     nvidia_dcgm_exporter_service_monitor_honor_labels: bool
     nvidia_dcgm_exporter_service_monitor_labels: dict[str, Any]
     nvidia_dcgm_exporter_service_monitor_relabelings: list[Any]
+    nvidia_watch_enabled: bool
+    nvidia_watch_state: Literal["present", "absent"]
+    nvidia_watch_interval: int
+    nvidia_watch_action: Literal["close", "report"]
+    nvidia_watch_textfile: str
     nvidia_validation_enabled: bool
     nvidia_validation_driver_enabled: Literal["auto", "true", "false"]
     nvidia_validation_health_enabled: Literal["auto", "true", "false"]

@@ -25,6 +25,8 @@ def require_gpus(host: Host) -> None:
         expected = host.settings.nvidia_node_gpu_count or survey["proof"]["gpu_count"]
         if not expected:
             raise Blocker("no_gpu", "no NVIDIA GPU is on the PCI bus", status="skipped")
+        if host.scope.operation.repairs:
+            return  # a reboot may bring them back
         fix = "Have the hardware inspected, or take the host out of the inventory."
         raise Unfit("gpus_missing", f"no NVIDIA GPU is on the PCI bus, and {expected} are expected", fix, "failed")
 

@@ -4,23 +4,16 @@ from ...module_utils._components._footprints import SLURMD
 from .._model import selectors
 from .._model.blockers import Blocker, Busy
 from .._model.plan import Host, Plan
-from .._model.steps import Disruption, Reboot, disruption_of
+from .._model.steps import Disruption, disruption_of
 from .._model.wording import some
 from .._model.workloads import EvictionRules, pods_in_the_way, processes_in_the_way
 
 
 def decide(host: Host, result: Plan) -> None:
-    steps = result.steps_for(host.scope)
-    needed = disruption_of(steps)
-    cause = next((step.summary for step in steps if step.disruption == needed), "")
+    needed = disruption_of(result.steps_for(host.scope))
     if needed >= Disruption.RELOAD:
         _predict_drain(host, result, EvictionRules.of(host.settings, all_kinds=needed == Disruption.REBOOT))
-    allowed = Disruption[host.settings.nvidia_rollout_max_disruption.upper()]
-    if needed > allowed:
-        message = f"the step '{cause}' is a {needed}, and nvidia_rollout_max_disruption is {allowed}"
-        raise Blocker("disruption_not_allowed", message, f"Set nvidia_rollout_max_disruption: {needed}.")
-    if needed >= Disruption.RELOAD:
-        _require_a_way_to_close(host, result)
+    require_consent(host, result)
     has_users = bool(host.node and host.cluster.workloads(host.node.name, all_kinds=True))
     result.needs_slot = needed >= Disruption.RELOAD or (needed == Disruption.RESTART and has_users)
     mode = host.settings.nvidia_rollout_busy_nodes
@@ -28,6 +21,17 @@ def decide(host: Host, result: Plan) -> None:
         raise busy(result.workloads)
     if result.workloads and mode == "evict" and (staying := _immovable(host, needed)):
         raise busy(staying)
+
+
+def require_consent(host: Host, result: Plan) -> None:
+    steps = result.steps_for(host.scope)
+    needed, allowed = disruption_of(steps), Disruption[host.settings.nvidia_rollout_max_disruption.upper()]
+    if needed > allowed:
+        cause = next(step.summary for step in steps if step.disruption == needed)
+        message = f"the step '{cause}' is a {needed}, and nvidia_rollout_max_disruption is {allowed}"
+        raise Blocker("disruption_not_allowed", message, f"Set nvidia_rollout_max_disruption: {needed}.")
+    if needed >= Disruption.RELOAD:
+        _require_a_way_to_close(host, result)
 
 
 def busy(workloads: list[str]) -> Blocker:
@@ -66,7 +70,7 @@ def _require_a_way_to_close(host: Host, result: Plan) -> None:
     if slurmd and slurmd["active"] and not host.settings.nvidia_rollout_drain_tasks:
         fix = "Set nvidia_rollout_drain_tasks and nvidia_rollout_resume_tasks, as in inventories/slurm."
         raise Blocker("no_drain_tasks", "slurmd runs here, and could start a job in the middle of the change", fix)
-    may_reboot = result.has(host.scope, Reboot) or host.scope.operation.user_tasks
+    may_reboot = disruption_of(result.steps_for(host.scope)) == Disruption.REBOOT
     if may_reboot and host.controller_boot_id and host.survey["boot_id"] == host.controller_boot_id:
         fix = "Run the playbook from another machine, or reboot this one yourself."
         raise Blocker("is_controller", "the change takes a reboot, and this is the machine that runs the playbook", fix)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection, Iterator, Sequence
 
-from ...module_utils._components._footprints import MAINTENANCE_RECORD, ROLLBACK_RECORD
+from ...module_utils._components._footprints import RECORDS_OF_RUNS, ROLLBACK_RECORD
 from .._model import changes
 from .._model.plan import Host, Plan
 from .._model.roles import COMPONENT_ROLES
@@ -29,11 +29,11 @@ def of_steps(steps: Sequence[Step]) -> list[TaskStep]:
 
 def reconcile_with_record(host: Host, result: Plan) -> None:
     """Take the rollback of an unfinished change from the record, and delete that along with the last packages."""
-    if host.unfinished_target is not None:  # the host as it is now is already half changed
+    if host.unfinished_target is not None and not host.scope.operation.repairs:  # it is already half changed
         result.rollbacks |= _recorded(host, (ANY_TARGET, host.unfinished_target, result.target_in_0_2))
     leaving = [step.role for step in result.steps_for(host.scope) if _leaves_host(host, step.role)]
     if leaving and not any(host.settings.wants(role) for role in result.rollbacks):
-        paths = [ROLLBACK_RECORD, MAINTENANCE_RECORD] if host.scope.operation.removes_everything else [ROLLBACK_RECORD]
+        paths = RECORDS_OF_RUNS if host.scope.operation.removes_everything else [ROLLBACK_RECORD]
         deletions = changes.clean_up(host, leaving[-1], dict.fromkeys(paths))
         if result.needs_slot and result.rollbacks and ROLLBACK_RECORD not in host.survey["files"]:
             deletions.append(changes.delete(leaving[-1], ROLLBACK_RECORD))  # this very change writes it

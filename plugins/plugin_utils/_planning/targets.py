@@ -26,22 +26,23 @@ SETTINGS_IN_0_2 = (
 
 def digest(host: Host, driver_version: str) -> str:
     operation, settings = host.scope.operation, host.settings
-    if operation.user_tasks:
+    if operation.target_prefix:
         return operation.target_prefix + operation.user_tasks
-    on_host = [role for role in COMPONENT_ROLES if settings.is_on(role) and settings.is_on_host(role)]
+    shaping = (role for role in COMPONENT_ROLES if COMPONENTS[role].target_settings())
+    on_host = [role for role in shaping if settings.is_on(role) and settings.is_on_host(role)]
     names = [name for role in on_host for name in COMPONENTS[role].target_settings()]
     # Only those that were set, so that a release with a new setting does not forget which rollouts have stopped.
     chosen = {name: settings.values[name] for name in (*names, *ALSO_PART) if settings.values[name] != DEFAULTS[name]}
     leaving = list(filter(settings.removes, ALLOCATORS))
-    return operation.target_prefix + _proof.digest(driver_version, on_host, chosen, _allocator_templates(host), leaving)
+    return _proof.digest(driver_version, on_host, chosen, _allocator_templates(host), leaving)
 
 
 def title(scope: Scope, settings: Settings, plan: Plan) -> str:
     """Say in a few words what the node is changed to."""
     if scope.operation.user_tasks:
         return f"the tasks in {Path(settings.nvidia_maintain_tasks).name}"
-    if scope.operation.removes_everything:
-        return "uninstall"
+    if scope.operation.removes_everything or scope.operation.repairs:
+        return scope.operation.name
     for step in plan.steps_of(InstallPackages, scope):
         if step.role == DRIVER and step.to_version != step.from_version:
             return f"driver {step.to_version}"
@@ -54,7 +55,7 @@ def title(scope: Scope, settings: Settings, plan: Plan) -> str:
 
 def digest_in_0_2(host: Host, driver_version: str) -> str:
     """Return the digest under which release 0.2.0 has stored this target's slots and failures."""
-    if host.scope.operation.user_tasks:
+    if host.scope.operation.target_prefix:
         return digest(host, driver_version)
     chosen = [host.settings.values[name] for name in SETTINGS_IN_0_2]
     return _proof.digest(driver_version, chosen, _allocator_templates(host))

@@ -27,6 +27,8 @@ class Slot:
     sick_with: tuple[str, ...] = ()
     # The user's reason, if the node has been taken out for repair. It then opens only on proof, whatever its phase.
     hold: str = ""
+    # The GPUs that a repair has given up on. The host has that too, but may get a new disk.
+    condemned: tuple[str, ...] = ()
 
 
 @dataclass
@@ -74,8 +76,7 @@ class Limits:
 
     @property
     def budget(self) -> int:
-        amount = int(self.max_unavailable.rstrip("%"))
-        return max(len(self.fleet) * amount // 100 if self.max_unavailable.endswith("%") else amount, 1)
+        return share(self.max_unavailable, len(self.fleet))
 
     def window(self, proven: int) -> int:
         if not proven:
@@ -104,6 +105,12 @@ class NoRoom:
         return bool(self.waits_for or self.pause)
 
 
+def share(setting: str, nodes: int) -> int:
+    """Return how many nodes a count or a percentage stands for: at least one."""
+    amount = int(setting.rstrip("%"))
+    return max(nodes * amount // 100 if setting.endswith("%") else amount, 1)
+
+
 def take(
     ledger: Ledger,
     node: str,
@@ -123,7 +130,7 @@ def take(
         return no_room
     if held := ledger.slots.get(node):
         wanted.closes |= held.closes
-        wanted.sick_with, wanted.hold = held.sick_with, held.hold
+        wanted.sick_with, wanted.hold, wanted.condemned = held.sick_with, held.hold, held.condemned
         wanted.phase = CHANGING if held.phase == CHANGING else wanted.phase
     ledger.slots[node] = wanted
     if not tally.proven and wanted.phase != WAITING and wanted.target in ledger.rollouts:

@@ -49,6 +49,14 @@ class StepFailed(Failed):
     is_broken: bool
 
 
+@dataclass(frozen=True)
+class Unrepaired(Setback):
+    """This run has no further remedy for the node. That is no failure of the rollout."""
+
+    # The GPUs that have returned too often.
+    condemned: tuple[str, ...] = ()
+
+
 class Lost(Failed):
     """The host does not answer."""
 
@@ -86,6 +94,13 @@ class Replanned:
 
 
 @dataclass(frozen=True)
+class NextRemedy:
+    """The plan has another remedy now."""
+
+    is_for_a_person: bool
+
+
+@dataclass(frozen=True)
 class Checked:
     """The checks have run after a change."""
 
@@ -103,7 +118,7 @@ class NodeReplaced:
     """The Node was deleted during the checks, so their results say nothing about the change."""
 
 
-Event = Done | Setback | RoleRefused | Sick | Granted | Replanned | Checked | NodeReplaced
+Event = Done | Setback | RoleRefused | Sick | Granted | Replanned | NextRemedy | Checked | NodeReplaced
 
 
 def of_blocker(blocker: Blocker) -> Setback:

@@ -18,8 +18,8 @@ from .progress import Action, Change, Effect, Outcome, Phase, Progress
 MOST_PROOFS = 3
 # A node that would not survive a reboot still works today, and so may go back to its earlier state.
 ONLY_ABOUT_THE_NEXT_BOOT = frozenset({"next_boot"})
-BEFORE_THE_DRAIN = (Action.COMPARE_WITH_PLAN, Action.EXAMINE, Action.DOWNLOAD)
-CLOSING = (Action.CONFIRM_SLOT, Action.RUN_DRAIN_TASKS, Action.CORDON, Action.DRAIN)
+BEFORE_THE_DRAIN = (Action.COMPARE_WITH_PLAN, Action.EXAMINE, Action.DOWNLOAD, Action.NOTE_CLOSED)
+CLOSING = (Action.NOTE_CLOSED, Action.CONFIRM_SLOT, Action.RUN_DRAIN_TASKS, Action.CORDON, Action.DRAIN)
 
 
 def with_earlier_slot(slot: Slot) -> Progress:
@@ -33,6 +33,7 @@ def with_earlier_slot(slot: Slot) -> Progress:
         is_resumed=is_resumed,
         is_held=bool(slot.hold),
         sick_with=frozenset(slot.sick_with if is_resumed else ()),
+        condemned=slot.condemned,
     )
 
 
@@ -74,7 +75,7 @@ def _unexpected(progress: Progress, event: Event) -> ValueError:
 
 
 def _after_planning(change: Change, progress: Progress, _event: Event) -> Progress:
-    if change.hold and not progress.blocker:
+    if (change.hold or change.has_remedy) and not progress.blocker:
         return _queue(progress)
     if (change.needs_slot or progress.is_held) and not progress.blocker and not progress.is_resumed:
         return _enter(progress, Phase.EXAMINING, Action.EXAMINE)
@@ -189,14 +190,14 @@ def _while_waiting_for_jobs(_change: Change, progress: Progress, event: Event) -
 
 def _hold(change: Change, progress: Progress) -> Progress:
     # One that is closed already may run anything, such as the vendor's tests.
-    effects = CLOSING if change.closes else (Action.RUN_DRAIN_TASKS, Action.CORDON)
+    effects = CLOSING if change.closes else (Action.NOTE_CLOSED, Action.RUN_DRAIN_TASKS, Action.CORDON)
     return _enter(progress, Phase.HOLDING, *effects, Action.MARK_HELD)
 
 
 def _while_holding(change: Change, progress: Progress, event: Event) -> Progress:
     progress = _with_closing_noted(progress)
-    # The drain tasks of a held node are only repeated, and may well fail in the middle of its repair.
-    is_harmless = progress.is_held and progress.effect.action is Action.RUN_DRAIN_TASKS
+    # What is done on a held host is only repeated, and may well fail in the middle of its repair.
+    is_harmless = progress.is_held and progress.effect.action in (Action.NOTE_CLOSED, Action.RUN_DRAIN_TASKS)
     if isinstance(event, events.Setback) and not is_harmless:
         if progress.is_resumed:
             return _stay_closed(replace(progress, blocker=event.blocker))
@@ -219,6 +220,8 @@ def _prepare(change: Change, progress: Progress) -> Progress:
         effects += CLOSING
     if progress.holds_slot:
         effects.append(Action.CONFIRM_SLOT)
+    if change.closes or (progress.is_resumed and progress.slot_closes):
+        effects.append(Action.SILENCE_WATCH)
     effects.append(Action.STOP_OUR_PODS)
     # Both are on the host before the ledger says "changing", so a run that finds it so can trust them.
     if change.voids_proof or progress.is_held or (progress.is_resumed and progress.slot_closes):
@@ -282,6 +285,8 @@ def _change(change: Change, progress: Progress) -> Progress:
         effects = [Effect(Action.TAKE_OVER)]  # which plans the roles again
     if change.runs_user_tasks:
         effects = [Effect(Action.RUN_MAINTAIN_TASKS), Effect(Action.REPLAN)]
+    if change.has_remedy:
+        effects = [Effect(Action.APPLY_REMEDY)]
     return _with_next_step(_enter(progress, Phase.CHANGING, *effects))
 
 
@@ -297,6 +302,8 @@ def _while_changing(change: Change, progress: Progress, event: Event) -> Progres
     if isinstance(event, events.Replanned):
         effects = (Effect(Action.APPLY_ROLE, role) for role in event.roles)
         return _with_next_step(_enter(progress, Phase.CHANGING, *effects))
+    if isinstance(event, events.Unrepaired):
+        return _give_up(progress, event)
     if isinstance(event, events.RoleRefused):
         progress, event = replace(progress, begun_roles=progress.begun_roles[:-1]), event.cause
     if not isinstance(event, events.Setback):
@@ -347,6 +354,8 @@ def _after_proof_of_change(change: Change, progress: Progress, checked: events.C
     only_returns = progress.is_held and not (change.needs_slot or progress.is_resumed)
     if only_returns:
         progress = replace(progress, sick_with=checked.failed | checked.unproven)
+    if checked.failed and change.repairs:
+        return _enter(progress, Phase.CLIMBING, Action.CHOOSE_REMEDY, sick_with=checked.failed)
     if checked.failed:
         # A fault that the node came with says nothing about the target.
         is_old_fault = checked.failed <= progress.sick_with
@@ -360,7 +369,7 @@ def _after_proof_of_change(change: Change, progress: Progress, checked: events.C
     if progress.slot_closes and not is_proven:
         return _stay_closed(replace(progress, outcome=Outcome.NOTHING if progress.sick_with else Outcome.FAILED))
     # A node that was sick may be the first to be proven only if no other could go before it.
-    is_no_canary = only_returns or (progress.sick_with and not progress.has_given_way)
+    is_no_canary = only_returns or (progress.sick_with and not (progress.has_given_way or change.repairs))
     progress = replace(progress, outcome=Outcome.RECOVERED if is_no_canary else Outcome.PROVEN)
     return _open(progress, Action.RECORD_MAINTENANCE) if change.runs_user_tasks else _open(progress)
 
@@ -397,6 +406,28 @@ def _is_fit_after_turning_back(change: Change, progress: Progress, checked: even
 
 def _works_today(checks_not_passed: frozenset[str]) -> bool:
     return checks_not_passed <= ONLY_ABOUT_THE_NEXT_BOOT
+
+
+# Climbing: the proof after a remedy has failed, and the node is emptied again for a stronger one.
+
+
+def _while_climbing(change: Change, progress: Progress, event: Event) -> Progress:
+    if isinstance(event, events.Unrepaired):
+        return _give_up(progress, event)
+    if isinstance(event, events.Deferred):  # its own reason may promise an open node
+        return _stay_closed(replace(progress, blocker=replace(event.blocker, reason="node_closed")))
+    if isinstance(event, events.Setback):
+        return _stay_closed(_with_setback(progress, event))
+    if isinstance(event, events.NextRemedy) and not event.is_for_a_person:
+        # The proof has brought our pods back, and a reboot needs all others gone too.
+        effects = (Action.CORDON, Action.DRAIN, Action.CONFIRM_SLOT, Action.STOP_OUR_PODS, Action.VOID_PROOF)
+        return _enter(progress, Phase.CLIMBING, *effects)
+    progress = _without_first_effect(progress)
+    return progress if progress.effects else _change(change, replace(progress, proofs=0))
+
+
+def _give_up(progress: Progress, event: events.Unrepaired) -> Progress:
+    return _stay_closed(replace(progress, blocker=event.blocker, condemned=event.condemned or progress.condemned))
 
 
 # Rolling back
@@ -441,17 +472,26 @@ def _while_rolling_back(_change: Change, progress: Progress, event: Event) -> Pr
 
 def _open(progress: Progress, *first: Action) -> Progress:
     if not (progress.is_closed or progress.slot == CHANGING):
-        return _enter(progress, Phase.OPENING, Action.RELEASE_SLOT)  # nothing has happened to it
+        return _enter(progress, Phase.OPENING, Action.HAND_BACK, Action.RELEASE_SLOT)  # nothing has happened to it
     resume = [Action.RUN_RESUME_TASKS] if progress.is_closed else []
     # A node that was not changed keeps its downloads for its next try.
     discard = [Action.DISCARD_DOWNLOADS] if progress.is_touched else []
     # The ledger says "opening" first, so that no run takes an open node for a half-changed one.
-    effects = (*first, Action.MARK_OPENING, Action.OPEN, *resume, *discard, Action.RELEASE_SLOT)
+    effects = (*first, Action.MARK_OPENING, Action.OPEN, *resume, Action.HAND_BACK, *discard, Action.RELEASE_SLOT)
     return _enter(progress, Phase.OPENING, *effects)
+
+
+def hand_back(progress: Progress, *, runs_resume_tasks: bool) -> Progress:
+    """Begin to open a node that was checked with no slot. It takes one, so that no other run closes it meanwhile."""
+    resume = [Action.RUN_RESUME_TASKS] if runs_resume_tasks else []
+    effects = (Action.TAKE_SLOT_TO_OPEN, *resume, Action.HAND_BACK, Action.RELEASE_SLOT)
+    return _enter(progress, Phase.OPENING, *effects, outcome=Outcome.NOTHING)
 
 
 def _while_opening(_change: Change, progress: Progress, event: Event) -> Progress:
     action = progress.effect.action
+    if isinstance(event, events.Granted):
+        progress = replace(progress, slot=event.phase, slot_closes=event.closes, holds_slot=True)
     if isinstance(event, events.Setback):
         # What cannot be opened after a change counts as failed: the same may happen to the next.
         outcome = Outcome.FAILED if progress.outcome is Outcome.PROVEN else progress.outcome
@@ -483,6 +523,20 @@ def _while_staying_closed(_change: Change, progress: Progress, event: Event) -> 
     return progress if progress.effects else _enter(progress, Phase.DONE, holds_slot=False)
 
 
+# Quarantining: a check has failed outside the guard, and the user's drain tasks close the node. That takes no slot.
+
+
+def quarantine(progress: Progress) -> Progress:
+    return _enter(progress, Phase.QUARANTINING, Action.NOTE_QUARANTINE, Action.RUN_DRAIN_TASKS)
+
+
+def _while_quarantining(_change: Change, progress: Progress, event: Event) -> Progress:
+    if isinstance(event, events.Setback):
+        return _enter(_with_setback(progress, event), Phase.DONE)
+    progress = _without_first_effect(progress)
+    return progress if progress.effects else _enter(progress, Phase.DONE)
+
+
 _TRANSITIONS: dict[Phase, Callable[[Change, Progress, Event], Progress]] = {
     Phase.PLANNED: _after_planning,
     Phase.EXAMINING: _after_examination,
@@ -493,8 +547,10 @@ _TRANSITIONS: dict[Phase, Callable[[Change, Progress, Event], Progress]] = {
     Phase.PREPARING: _while_preparing,
     Phase.CHANGING: _while_changing,
     Phase.PROVING: _while_proving,
+    Phase.CLIMBING: _while_climbing,
     Phase.ROLLING_BACK: _while_rolling_back,
     Phase.PROVING_ROLLBACK: _while_proving,
     Phase.OPENING: _while_opening,
     Phase.STAYING_CLOSED: _while_staying_closed,
+    Phase.QUARANTINING: _while_quarantining,
 }

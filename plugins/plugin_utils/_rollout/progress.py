@@ -17,10 +17,12 @@ class Phase(Enum):
     PREPARING = auto()
     CHANGING = auto()
     PROVING = auto()
+    CLIMBING = auto()
     ROLLING_BACK = auto()
     PROVING_ROLLBACK = auto()
     OPENING = auto()
     STAYING_CLOSED = auto()
+    QUARANTINING = auto()
     DONE = auto()
 
 
@@ -32,8 +34,10 @@ class Action(Enum):
     COMPARE_WITH_PLAN = auto()
     PROVE = auto()
     REPLAN = auto()
+    CHOOSE_REMEDY = auto()
     # The ledger
     TAKE_SLOT = auto()
+    TAKE_SLOT_TO_OPEN = auto()
     CONFIRM_SLOT = auto()
     MARK_CHANGING = auto()
     COUNT_FAILURE = auto()
@@ -47,12 +51,18 @@ class Action(Enum):
     TAKE_OVER = auto()
     OPEN = auto()
     KEEP_CLOSED = auto()
-    # The host's cache and records
+    # The host, its cache and its records
     DOWNLOAD = auto()
     DISCARD_DOWNLOADS = auto()
     SAVE_ROLLBACK = auto()
     VOID_PROOF = auto()
     RECORD_MAINTENANCE = auto()
+    APPLY_REMEDY = auto()
+    # The host's watch
+    NOTE_CLOSED = auto()
+    SILENCE_WATCH = auto()
+    NOTE_QUARANTINE = auto()
+    HAND_BACK = auto()
     # Ansible's part
     GIVE_WAY = auto()
     RUN_DRAIN_TASKS = auto()
@@ -86,6 +96,9 @@ class Change:
     reversible: tuple[str, ...] = ()
     takes_over: bool = False
     runs_user_tasks: bool = False
+    # Whether a failed proof leads to another remedy, and whether the plan has a first one.
+    repairs: bool = False
+    has_remedy: bool = False
     needs_slot: bool = False
     # Whether the steps need a node that is closed and empty.
     closes: bool = False
@@ -121,6 +134,8 @@ class Progress:
 
     # The checks that it failed before the change, or after the change was undone.
     sick_with: frozenset[str] = frozenset()
+    # The GPUs that a repair has given up on.
+    condemned: tuple[str, ...] = ()
     # Whether an earlier run has left it in mid-change.
     is_resumed: bool = False
     # Whether it has been taken out for repair. Anything may have happened to it since.

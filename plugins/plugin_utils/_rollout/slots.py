@@ -95,6 +95,14 @@ class Claim:
         ledger.heartbeats[self.run] = round(now)
         return events.Granted(ledger.slots[self.node].phase, ledger.slots[self.node].closes)
 
+    def take_to_open(self, ledger: Ledger, now: float) -> events.Event:
+        """Take a slot for a node that has none, and needs no room."""
+        if self.node in ledger.slots and not self._own_slot(ledger):
+            return events.SlotTaken(outdated("another run has begun to work on it").blocker)
+        ledger.slots[self.node] = Slot(self.host, self.run, "", OPENING, closes=False)
+        ledger.heartbeats[self.run] = round(now)
+        return events.Granted(OPENING, closes=False)
+
     def abort(self, ledger: Ledger) -> events.Deferred | None:
         """Return the setback if this run has been aborted. A node that may be half changed is finished all the same."""
         if ledger.abort in (None, self.earlier_abort) or self.progress.slot == CHANGING:
@@ -147,7 +155,7 @@ class Claim:
         elif slot.phase == CHANGING and outcome is Outcome.NOTHING and not (self.progress.sick_with or slot.hold):
             slot.run = UNFINISHED
         else:
-            slot.run = ""
+            slot.run, slot.condemned = "", self.progress.condemned
         return events.Done()
 
     def _confirm(self, ledger: Ledger) -> events.Event:

@@ -126,6 +126,7 @@ def _serialize(ledger: Ledger) -> str:
         "heartbeats": ledger.heartbeats,
         "done": {target: " ".join(tally.done) for target, tally in ledger.targets.items()},
         "sick": {node: " ".join(slot.sick_with) for node, slot in ledger.slots.items() if slot.sick_with},
+        "condemned": {node: " ".join(slot.condemned) for node, slot in ledger.slots.items() if slot.condemned},
         "holds": {node: slot.hold for node, slot in ledger.slots.items() if slot.hold},
         "rollouts": {
             target: vars(rollout) | {"due": " ".join(sorted(rollout.due)), "done": " ".join(sorted(rollout.done))}
@@ -154,8 +155,10 @@ def _parse(text: str, place: str) -> Ledger:
 def _ledger_of(stored: dict[str, Any]) -> Ledger:
     ledger = Ledger(heartbeats=dict(stored["heartbeats"]))
     for node, fields in stored["slots"].items():
-        sick_with = tuple(stored.get("sick", {}).get(node, "").split())
-        ledger.slots[node] = Slot(**fields, sick_with=sick_with, hold=stored.get("holds", {}).get(node, ""))
+        sick, condemned, hold = (stored.get(key, {}).get(node, "") for key in ("sick", "condemned", "holds"))
+        ledger.slots[node] = Slot(
+            **fields, sick_with=tuple(sick.split()), condemned=tuple(condemned.split()), hold=hold
+        )
     for target, fields in stored["targets"].items():
         ledger.targets[target] = Tally(**fields, done=stored.get("done", {}).get(target, "").split())
     for target, fields in stored.get("rollouts", {}).items():

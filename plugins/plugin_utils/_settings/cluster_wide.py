@@ -20,6 +20,7 @@ OF_ALL = (
     "nvidia_rollout_strategy",
     "nvidia_rollout_initial_batch",
     "nvidia_rollout_max_failures",
+    "nvidia_repair_max_nodes",
     "nvidia_node_taint",
     "nvidia_driver_root",
     *(name for name in SPECS if name.startswith(("nvidia_image_", "nvidia_daemonsets_"))),

@@ -104,6 +104,7 @@ RULES = [
     # Rollouts
     Rule(_reason, "nvidia_rollout_reason"),
     Rule(SHARE, "nvidia_rollout_max_unavailable"),
+    Rule(SHARE, "nvidia_repair_max_nodes"),
     Rule(AT_LEAST_ONE, "nvidia_rollout_initial_batch"),
     Rule(AT_LEAST_ONE, "nvidia_rollout_max_failures"),
     Rule(AT_LEAST_ONE, "nvidia_rollout_slot_timeout"),

@@ -21,6 +21,8 @@ class Members(NamedTuple):
     in_cluster: set[str]
     without_cluster: set[str]
     unreachable: set[str]
+    # The hosts without a cluster that were closed for a fault at their survey.
+    barred: set[str]
 
 
 def note(states: list[HostState], cluster: Cluster, inventory_hosts: Collection[str]) -> None:
@@ -31,7 +33,8 @@ def note(states: list[HostState], cluster: Cluster, inventory_hosts: Collection[
     others = {*inventory_hosts, *surveyed} - {state.name for state in members} - gpu_nodes
     lost = {state.name for state in states if state.blocker and state.blocker.status == "unreachable"}
     lost |= {state.name for state in states if state.observed.is_silent}
-    store.write(MEMBERS, Members(gpu_nodes, others, lost))
+    barred = {state.name for state in states if state.observed.survey and not state.node and state.bar}
+    store.write(MEMBERS, Members(gpu_nodes, others, lost, barred))
 
 
 def limits(state: HostState) -> Limits:
@@ -53,7 +56,7 @@ def limits_among(settings: Settings, fleet: Collection[str]) -> Limits:
 def down(state: HostState) -> Collection[str]:
     if not state.node:
         fleet: Members = store.read(MEMBERS)
-        return fleet.unreachable
+        return fleet.unreachable | {name for name in fleet.barred if HostState.load(name).bar}
     return [node.name for node in _down_nodes(state)]
 
 

@@ -20,7 +20,7 @@ from .._rollout import events
 from .._rollout.budget import CHANGING, OPENING, WAITING
 from .._rollout.events import Event
 from .._rollout.progress import Outcome, Phase
-from . import ledgers, node_taints, prove_cluster, survey
+from . import ledgers, node_taints, prove_cluster, standing, survey
 from . import state as store
 from .match_nodes import CLUSTER
 from .state import HostState
@@ -85,7 +85,9 @@ def open_node(task: Task, state: HostState) -> Event:
         what = f"open, but its checks have failed: {failures}"
     elif state.progress.proofs:
         what = "proven and open"
-    if state.latest_node and state.latest_node.cordoned:
+    if state.bar and not node_taints.lifts_bars(state):
+        what = f"it stays closed for its fault ({state.bar}); otherwise it is {what}"
+    elif state.latest_node and state.latest_node.cordoned:
         what = f"someone else's cordon stays; otherwise it is {what}"
         state.notes.append("the Node has someone else's cordon, which stays")
     announce(task, state, "Reopened", what, warning=state.progress.outcome is Outcome.FAILED)
@@ -101,6 +103,8 @@ def keep_closed(task: Task, state: HostState) -> Event:
     what = "stays closed" if is_closed else "keeps its slot"
     is_unwanted = state.progress.slot != WAITING and not state.settings.nvidia_node_hold
     announce(task, state, "StaysClosed", f"{what}: {why}", warning=is_unwanted)
+    if not (state.blocker and state.blocker.status == "unreachable"):
+        standing.wake_watch(task, state)
     return events.Done()
 
 
@@ -137,7 +141,7 @@ def _cordoning(state: HostState, node: Node) -> nodes.Change:
 
 
 def _opening(state: HostState, node: Node) -> nodes.Change:
-    change = cordons.reopening(node)
+    change = cordons.reopening(node, is_proven=node_taints.lifts_bars(state))
     if state.progress.proofs:
         return change.joined(node_taints.after_checks(state, node))
     # After a change it is the proof that brings our pods back.

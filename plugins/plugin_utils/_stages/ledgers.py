@@ -9,7 +9,7 @@ from ...module_utils._checks._proof import digest
 from .._model import roles
 from .._model.blockers import Blocker, Busy, held
 from .._model.cluster import Node
-from .._model.operations import HOLD_TARGET, MAINTAIN
+from .._model.operations import HOLD_TARGET, MAINTAIN, REPAIR
 from .._rollout import budget, liveness, machine, orders, slots, stores
 from .._rollout.budget import CHANGING, OPENING, WAITING, Ledger, Tally
 from . import availability, node_taints, shared_looks
@@ -78,7 +78,7 @@ def admit(task: Task, group: Group) -> None:
         if _needs_nothing_for_its_hold(state):
             state.plan.steps = []
             state.stop(held(state.settings.nvidia_node_hold))
-        elif is_for_another_run(state) or _is_finished_by_the_aborted_run(state, group.ledger):
+        elif is_for_another_run(state, group.ledger) or _is_finished_by_the_aborted_run(state, group.ledger):
             slot = state.observed.slot
             state.stop(node_taints.still_held(slot.hold) if slot and slot.hold else node_taints.closed_by_another_run())
         elif state.plan.blockers:
@@ -107,19 +107,24 @@ def admit(task: Task, group: Group) -> None:
             )
 
 
-def is_for_another_run(state: HostState) -> bool:
+def is_for_another_run(state: HostState, ledger: Ledger) -> bool:
     """Whether the slot that it holds is for a change that this run could neither finish nor undo."""
     slot, scope, plan = state.observed.slot, state.scope, state.plan
     if not slot or state.settings.nvidia_node_hold:
         return False
     if not scope.operation.plans_roles:
         return True
+    is_of_repair = slot.target == REPAIR.target_prefix
+    if scope.operation.repairs:  # it also takes a node that another change has left closed, if that is sick
+        return bool(slot.hold or (slot.run and not is_of_repair)) or liveness.is_alive(slot.run, ledger)
     if slot.phase == OPENING:
         return not (plan.needs_slot or scope.is_whole or scope.operation.user_tasks)
     if slot.hold and slot.phase != CHANGING:
         return not scope.is_whole
     if state.settings.nvidia_rollout_abort and slot.phase != CHANGING:
         return False
+    if is_of_repair and slot.phase != CHANGING:
+        return True  # it is known to be sick, and would open unchanged
     is_of_maintain = slot.target.startswith(MAINTAIN.target_prefix)
     if scope.operation.user_tasks:
         return not is_of_maintain

@@ -3,6 +3,7 @@
 from .._model import printable
 from .._model.roles import title
 from .._model.steps import InstallPackages
+from .._repair.ladder import ApplyRemedy
 from .._rollout.progress import Action, Phase
 from .state import HostState
 from .task import Task
@@ -15,7 +16,7 @@ def before_effect(task: Task, state: HostState) -> None:
 
 def _line(state: HostState) -> str:
     action, role = state.progress.effect
-    if action is Action.APPLY_ROLE:
+    if action is Action.APPLY_ROLE and not state.scope.operation.repairs:
         installs = [step for step in state.plan.steps_of(InstallPackages, state.scope) if step.role == role]
         return f"installing the {title(role)} {installs[0].to_version}" if installs else f"setting up the {title(role)}"
     if action is Action.UNDO_ROLE:
@@ -24,6 +25,8 @@ def _line(state: HostState) -> str:
         return "has a slot; downloading"
     if action is Action.RUN_DRAIN_TASKS and state.settings.nvidia_rollout_drain_tasks and not state.observed.is_silent:
         return "running your drain tasks"
+    if action is Action.APPLY_REMEDY:
+        return f"the remedy is to {state.plan.steps_of(ApplyRemedy, state.scope)[-1].summary}"
     if action is Action.PROVE:
         return "checking the rollback" if state.progress.phase is Phase.PROVING_ROLLBACK else "checking"
     return ""

@@ -4,7 +4,8 @@ import json
 from functools import partial
 
 from ...module_utils._checks import _results
-from .._kube import nodes
+from ...module_utils._watch import _faults
+from .._kube import cordons, nodes
 from .._kube.api import Api, ClusterError
 from .._model import names, roles, taints
 from .._model.blockers import Blocker, Unfit
@@ -15,6 +16,8 @@ from . import state as store
 from .match_nodes import CLUSTER
 from .state import HostState
 from .task import failure
+
+LONGEST_REASON = 1000
 
 
 def gate(state: HostState) -> list[taints.Taint]:
@@ -54,8 +57,33 @@ def still_held(reason: str) -> Blocker:
 
 
 def quarantine(state: HostState, node: Node) -> nodes.Change:
-    left_alone = is_anothers(state, node)
-    return nodes.Change(add_taints=[] if left_alone else [names.QUARANTINE_TAINT])
+    if is_anothers(state, node):
+        return nodes.Change()
+    # The first reason stands, since the readings in it may differ from run to run.
+    has_reason = is_quarantined(node) and names.QUARANTINE_ANNOTATION in node.annotations
+    note = json.dumps({"format": 1, "reason": reason_for_quarantine(state)})
+    annotations = {} if has_reason else {names.QUARANTINE_ANNOTATION: note}
+    return nodes.Change(annotations=annotations, add_taints=[names.QUARANTINE_TAINT])
+
+
+def reason_for_quarantine(state: HostState) -> str:
+    reason = _faults.in_words(_faults.failures(state.proof.checks))
+    return (reason or (state.blocker.message if state.blocker else ""))[:LONGEST_REASON]
+
+
+def is_known_to_be_sick(node: Node) -> bool:
+    return bool(node.fault or node.problem) or is_quarantined(node)
+
+
+def lifts_bars(state: HostState) -> bool:
+    """Whether a node that was closed for a fault may open: each check has passed in this run, or its driver is gone."""
+    if not state.scope.operation.applies or state.blocker:
+        return False
+    if state.settings.removes_driver:
+        return True
+    results = [state.proof.checks.get(name) for name in state.plan.checks]
+    is_fresh = all(result and result["status"] in _results.GOOD and not result["recalled"] for result in results)
+    return bool(results) and is_fresh and _is_proven_whole(state)
 
 
 def auto_taint(api: Api, members: list[HostState]) -> bool:
@@ -97,9 +125,15 @@ def has_driver(state: HostState) -> bool:
 
 
 def after_checks(state: HostState, node: Node) -> nodes.Change:
-    """Put the Node in quarantine if its checks have failed, or lift our taints if they have all passed."""
+    """Put the Node in quarantine if a check has failed. If all have passed, lift our taints and the watch's cordon."""
     if is_anothers(state, node):
         return nodes.Change()
+    if node.fault and not node.closure and lifts_bars(state):
+        return _for_the_taints(state, node).joined(cordons.reopening(node, is_proven=True))
+    return _for_the_taints(state, node)
+
+
+def _for_the_taints(state: HostState, node: Node) -> nodes.Change:
     if state.scope.operation.removes_everything and not state.blocker:
         return _last_traces(state, node)
     if is_due_for_quarantine(state):
@@ -109,14 +143,16 @@ def after_checks(state: HostState, node: Node) -> nodes.Change:
     change = nodes.Change(remove_taints=_gates_on(state, node))
     if state.scope.operation.applies and state.plan.checks:
         change.remove_taints.append(names.QUARANTINE_TAINT)
+        change.annotations = {names.QUARANTINE_ANNOTATION: None}
     if node.auto_taint_key:  # a later taint with that key is someone else's
         marker = json.dumps({"format": 1, "key": node.auto_taint_key, "lifted": True})
-        change.annotations = {names.AUTO_TAINT_ANNOTATION: marker}
+        change.annotations = {**change.annotations, names.AUTO_TAINT_ANNOTATION: marker}
     return change
 
 
 def is_due_for_quarantine(state: HostState) -> bool:
-    return bool(state.settings.nvidia_validation_quarantine and state.proof.failed - ONLY_ABOUT_THE_NEXT_BOOT)
+    has_failed = state.proof.failed - ONLY_ABOUT_THE_NEXT_BOOT or is_unfit(state)
+    return bool(state.settings.nvidia_validation_quarantine and state.settings.is_on(roles.VALIDATION) and has_failed)
 
 
 def _is_proven_whole(state: HostState) -> bool:
@@ -130,8 +166,9 @@ def _is_proven_whole(state: HostState) -> bool:
 def _last_traces(state: HostState, node: Node) -> nodes.Change:
     if any(map(node.runs, roles.CLUSTER_ROLES)) or state.scope.selected != state.scope.roles:
         return nodes.Change()  # a role that is off, or that tags left out, is still there
+    ours = (key for key in node.annotations if key.startswith("gpufleet.stack/"))
     return nodes.Change(
         labels=dict.fromkeys([*node.own_labels, names.MPS_LABEL]),
-        annotations=dict.fromkeys(key for key in node.annotations if key.startswith("gpufleet.stack/")),
+        annotations=dict.fromkeys(key for key in ours if key != names.FAULT_ANNOTATION),
         remove_taints=[*_gates_on(state, node), names.QUARANTINE_TAINT],
     )

@@ -67,6 +67,8 @@ def _when_converged(state: HostState) -> Blocker:
         return Blocker("in_service", "", status="ready")
     if scope.operation.removes_everything or state.settings.removes_driver:
         return Blocker("removed", "", status="ready")
+    if scope.operation.repairs and plan.steps:
+        return Blocker("repaired", "", status="ready")
     return Blocker("proven" if plan.checks else "converged", "", status="ready")
 
 
@@ -82,8 +84,11 @@ def _earlier_fault(state: HostState) -> Blocker | None:
     # Steps may be the cure.
     if not (state.scope.acts or state.plan.steps) and (names := sorted(failed.keys() & set(state.plan.checks))):
         return Blocker("check_failed", f"{', '.join(names)} failed when it last ran, on this boot", fix, "failed")
-    if node and node_taints.is_quarantined(node):
-        return Blocker("quarantined", "the Node is in quarantine", "Run site, which lifts that on proof.", "deferred")
+    if (node and node_taints.is_quarantined(node)) or state.survey["out_of_service"]["quarantine"]:
+        return Blocker("quarantined", "the node is in quarantine", "Run site, which lifts that on proof.", "deferred")
+    if state.bar:
+        fix = "Run repair. Once it is well and idle, site opens it too, and so does its watch."
+        return Blocker("closed_by_watch", f"its watch has closed it ({state.bar})", fix, "deferred")
     return None
 
 
@@ -137,6 +142,6 @@ def _is_excused(state: HostState, name: str) -> bool:
     proof, node = state.proof, state.latest_node
     if name in proof.passed or name not in proof.passed_before or name not in proof.checks:
         return False
-    is_barred = state.observed.slot or (node and (node.is_down or node_taints.is_gated(state, node)))
+    is_barred = state.observed.slot or state.bar or (node and (node.is_down or node_taints.is_gated(state, node)))
     is_unchanged = disruption_of(state.plan.steps) is Disruption.NONE
     return _results.is_in_use(proof.checks[name]) and is_unchanged and not is_barred

@@ -36,6 +36,12 @@ def run(task: Task) -> TaskResult:
         rollouts.enter(groups)
     except ClusterError as error:
         raise stopped_by(error) from None
+    return conclude(task, states)
+
+
+def conclude(task: Task, states: list[HostState]) -> TaskResult:
+    """Store the plans, and return what the playbook needs to know of them."""
+    scope = states[0].scope
     going = [state for state in states if not state.blocker]
     with_steps = list(filter(waves.is_due, states))
     for state in states:

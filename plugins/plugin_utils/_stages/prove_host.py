@@ -2,13 +2,12 @@
 
 from ...module_utils._checks import _results
 from ...module_utils._components._nvidia_dcgm import DIAGNOSTIC_SECONDS
-from ...module_utils._components._registry import CHECKS
 from .._kube.api import ClusterError
 from .._kube.waiting import Poll
+from .._model import checks
 from .._model.blockers import Unfit
 from .._model.checks import COSTLY_CHECKS
 from .._model.roles import DRIVER
-from .._model.settings import Settings
 from .._planning import check_selection
 from .._rollout.budget import WAITING
 from . import allocations, ledgers
@@ -56,20 +55,24 @@ def check(task: Task, state: HostState) -> None:
 
 def may_reuse(state: HostState) -> bool:
     """Whether an earlier pass can stand for a costly check."""
-    changed = state.plan.has_own_steps(state.scope)
-    return state.scope.operation.applies and not changed and not state.observed.slot
+    operation = state.scope.operation
+    if not operation.applies or (operation.repairs and not state.observed.is_diagnosed):
+        return False
+    return not (state.plan.has_own_steps(state.scope) or state.observed.slot or state.bar)
 
 
 def run_checks(task: Task, state: HostState, arguments: TaskResult) -> TaskResult:
     """Call gpu_validate. Each check may wait for its commands, and DCGM's diagnostic takes longer still."""
-    chosen = options(state.settings)
+    chosen = checks.options(state.settings)
+    if state.progress.condemned:
+        chosen["condemned_gpus"] = list(state.progress.condemned)
     waits = chosen["timeout"] * len(arguments["checks"])
     if "dcgm_diag" in arguments["checks"]:
         waits += DIAGNOSTIC_SECONDS[chosen["dcgm_diag_level"]]
     if state.progress.holds_slot and state.progress.is_closed:
         chosen["recall_gpus"] = False  # a closed node opens only on what is checked now
     elif _runs_on_the_gpus(state, arguments):
-        chosen |= allocations.of(state)
+        chosen |= allocations.of(state) | {"recall_gpus": not state.bar}
     return task.link.run("gpu_validate", chosen | arguments, waits)
 
 
@@ -80,18 +83,6 @@ def _runs_on_the_gpus(state: HostState, arguments: TaskResult) -> bool:
 
 def in_cluster(state: HostState) -> list[str]:
     return [name for name in state.plan.checks if name not in state.plan.checks_on_host]
-
-
-def options(settings: Settings) -> TaskResult:
-    """Return the options of gpu_validate that describe the host."""
-    return {
-        "gpu_count": settings.nvidia_node_gpu_count,
-        "driver_root": settings.nvidia_driver_root,
-        "exporter_address": settings.nvidia_dcgm_exporter_address,
-        "dcgm_diag_level": settings.nvidia_validation_dcgm_diag_level,
-        "timeout": settings.nvidia_validation_command_timeout,
-        "settings": {name: settings.values[name] for check in CHECKS.values() for name in check.settings},
-    }
 
 
 def _confirmed_by_survey(state: HostState) -> TaskResult | None:

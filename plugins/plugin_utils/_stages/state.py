@@ -53,6 +53,8 @@ class Observed:
     is_silent: bool = False
     # The driver versions that it could take, if the user has asked.
     driver_versions: list[str] | None = None
+    # Whether `repair` has run its checks, to find out what is wrong.
+    is_diagnosed: bool = False
 
 
 @dataclass
@@ -114,6 +116,8 @@ class HostState:
     has_failed_include: bool = False
     notes: list[str] = field(default_factory=list)
     build_log: list[str] = field(default_factory=list)
+    # The path of the bundle for its vendor.
+    bundle: str = ""
     # Whether its run is over. The state stays, for the report of a later role or batch in the same play.
     reported: bool = False
 
@@ -132,6 +136,13 @@ class HostState:
         if self.blocker:
             return self.blocker.status == "skipped"
         return not (self.proof.failed or self.progress.slot)
+
+    @property
+    def bar(self) -> str:
+        """Why its watch has closed it, or the user's drain tasks have for a failed check. Only a proof lifts that."""
+        fault = self.latest_node.fault if self.latest_node else None
+        service = self.survey["out_of_service"]
+        return str(fault["reason"]) if fault else service["drained_for"] or service["quarantine"]
 
     def stop(self, blocker: Blocker) -> None:
         self.progress = machine.stop(self.progress, blocker)
@@ -157,6 +168,7 @@ class HostState:
             templates=self.templates,
             unfinished_target=slot.target if slot and slot.phase == CHANGING else None,
             is_out_of_service=bool(slot and slot.closes and (is_held or slot.phase == CHANGING)),
+            condemned_gpus=self.progress.condemned,
             controller_boot_id=boot_id(),
             now=time.time(),
         )

@@ -8,6 +8,7 @@ from .._kube import reading
 from .._kube.api import ClusterError
 from .._model import verdicts
 from .._model.cluster import Node
+from .._model.names import QUARANTINE_ANNOTATION
 from .._model.settings import on_controller
 from .._model.wording import moment
 from .._planning import pool_choice
@@ -73,12 +74,18 @@ def _of_node(state: HostState, node: Node, ledger: Ledger) -> Report:
         entry["closed"] = str(node.closure["reason"])
     if entry["held"] and not node.cordoned:
         entry["held"] += " (but someone has uncordoned it)"
+    if node.fault and node.cordoned and not slot:
+        entry["closed"] = f"its watch has found {node.fault['reason']}"
+    if node.problem:
+        entry["proven"], entry["why_unproven"] = False, f"its watch has found {node.problem}"
     if not node.ready and not entry["closed"]:
         entry["closed"] = "the Node is not Ready"
     if node_taints.is_gated(state, node):
         entry["gated"] = "it has the gate taint until it is proven"
     if node_taints.is_quarantined(node):
-        entry["quarantined"] = (verdict and _in_words(verdict.lacking)) or "a check has failed; only site lifts that"
+        entry["quarantined"] = node.noted(QUARANTINE_ANNOTATION, {"reason": why_unproven or "a check has failed"})[
+            "reason"
+        ]
     return entry
 
 
@@ -92,7 +99,10 @@ def _of_host(state: HostState, ledger: Ledger) -> Report:
         why_unproven = "it has rebooted or changed since its checks" if proof["gpu_count"] else "no run has checked it"
     if state.blocker:
         why_unproven = state.blocker.message
-    return _entry(survey["driver"]["loaded_version"], proof["time"], why_unproven, slot, ledger)
+    service = survey["out_of_service"]
+    found = f"its watch has found {service['drained_for']}" if service["drained_for"] else ""
+    entry = _entry(survey["driver"]["loaded_version"], proof["time"], why_unproven or found, slot, ledger)
+    return entry | {"closed": entry["closed"] or found or None, "quarantined": service["quarantine"] or None}
 
 
 def _entry(driver: str, checked_at: str, why_unproven: str, slot: Slot | None, ledger: Ledger) -> Report:

@@ -10,13 +10,14 @@ from .._components.driver import versions as driver_versions
 from .._components.registry import COMPONENTS
 from .._kube.api import ClusterError
 from .._model.blockers import Blocker, held
+from .._model.checks import options as options_of_checks
 from .._model.cluster import Cluster
 from .._model.operations import OF_THE_FLEET, VALIDATE
 from .._model.roles import DRIVER, VALIDATION
 from .._model.steps import InstallPackages, RestorePackages
 from .._planning import admission
 from .._rollout import events
-from . import ledgers, prove_host
+from . import ledgers
 from .state import HostState
 from .task import Task, TaskResult, failure, module_failure, stopping_only
 
@@ -93,7 +94,7 @@ def _options(state: HostState) -> TaskResult:
 
 def _may_confirm(state: HostState) -> bool:
     scope, settings = state.scope, state.settings
-    is_site = scope.operation.applies and scope.acts and not scope.operation.user_tasks
+    is_site = scope.operation.applies and scope.acts and not scope.operation.target_prefix
     return is_site and settings.is_on(VALIDATION) and not settings.nvidia_validation_wait_for_files
 
 
@@ -101,7 +102,7 @@ def _collect_and_confirm(task: Task, state: HostState) -> Survey:
     """Most runs find nothing to do, and a second module call would nearly double what a host costs them."""
     settings = state.settings
     checks = [name for name in CHECKS_ON_HOST if settings.check_switch(name) != "false"]
-    host = prove_host.options(settings)
+    host = options_of_checks(settings)
     host["timeout"] = min(host["timeout"], CONFIRMATION_SECONDS)
     arguments = {"survey": _options(state), "checks": checks, "host": host}
     answer = task.link.run("_survey_and_confirm", arguments, waits=host["timeout"])

@@ -18,6 +18,8 @@ from .task import RETRY, Task, TaskResult, connect, module_failure
 
 def save_rollback(task: Task, state: HostState) -> Event:
     """Write the record, or delete it if there is nothing to undo: an earlier change may have left one."""
+    if state.scope.operation.repairs and state.progress.is_resumed:
+        return events.Done()  # the record may be that of a change which has left the node sick
     text = rollbacks.record(state.plan.rollbacks)
     if text != state.survey["files"].get(ROLLBACK_RECORD):
         _write(task, state, {"path": ROLLBACK_RECORD, "content": text})

@@ -3,13 +3,29 @@
 from collections.abc import Callable
 
 from .._kube.api import ClusterError
+from .._model import printable
 from .._model.blockers import Blocker
-from .._model.settings import Settings, on_controller
+from .._model.settings import on_controller
 from .._model.steps import Disruption, RemovePod, RunUserTasks, TakeOver, TaskStep, disruption_of
+from .._repair.ladder import ApplyRemedy
 from .._rollout import events, machine
 from .._rollout.events import Event
 from .._rollout.progress import Action, Change, Phase
-from . import apply, cordon, examining, narration, replanning, report, shared_looks, slots, survey, verify
+from . import (
+    apply,
+    cordon,
+    examining,
+    narration,
+    node_taints,
+    remedies,
+    replanning,
+    report,
+    shared_looks,
+    slots,
+    standing,
+    survey,
+    verify,
+)
 from .state import HostState
 from .task import Task, TaskResult, failure, internal_error
 
@@ -19,7 +35,14 @@ EFFECTS: dict[Action, Callable[[Task, HostState], Event]] = {
     Action.DOWNLOAD: survey.download,
     Action.CORDON: cordon.cordon,
     Action.DRAIN: cordon.drain_node,
+    Action.TAKE_SLOT_TO_OPEN: slots.take_to_open,
     Action.CONFIRM_SLOT: slots.confirm,
+    Action.NOTE_CLOSED: standing.note_closed,
+    Action.SILENCE_WATCH: standing.silence_watch,
+    Action.NOTE_QUARANTINE: standing.note_quarantine,
+    Action.HAND_BACK: standing.hand_back,
+    Action.APPLY_REMEDY: remedies.apply,
+    Action.CHOOSE_REMEDY: remedies.choose_next,
     Action.STOP_OUR_PODS: cordon.stop_our_pods,
     Action.VOID_PROOF: verify.void_proof,
     Action.SAVE_ROLLBACK: verify.save_rollback,
@@ -37,7 +60,8 @@ EFFECTS: dict[Action, Callable[[Task, HostState], Event]] = {
     Action.RELEASE_SLOT: slots.release,
 }
 BEFORE_THE_SLOT = (Phase.PLANNED, Phase.EXAMINING, Phase.GIVING_WAY, Phase.QUEUED)
-NO_TASKS = {"hook": "", "role": ""}
+CLOSING_PHASES = (Phase.WAITING_FOR_JOBS, Phase.HOLDING, Phase.PREPARING, Phase.CHANGING, Phase.CLIMBING)
+NO_TASKS = {"hook": "", "role": "", "reason": ""}
 LATER = {"later": True}
 
 
@@ -137,6 +161,8 @@ def change_of(state: HostState) -> Change:
         reversible=tuple(plan.rollbacks),
         takes_over=plan.has(scope, TakeOver),
         runs_user_tasks=plan.has(scope, RunUserTasks),
+        repairs=scope.operation.repairs,
+        has_remedy=plan.has(scope, ApplyRemedy),
         needs_slot=plan.needs_slot,
         closes=closes,
         voids_proof=closes or any(step.voids_proof for step in plan.steps_of(TaskStep, scope)),
@@ -154,7 +180,7 @@ def _attempt(task: Task, state: HostState) -> Event | TaskResult:
     except Blocker as blocker:
         return events.of_blocker(blocker)
     except ClusterError as error:
-        is_closing = state.progress.phase in (Phase.WAITING_FOR_JOBS, Phase.HOLDING, Phase.PREPARING, Phase.CHANGING)
+        is_closing = state.progress.phase in CLOSING_PHASES
         return events.Failed(failure("close_failed" if is_closing else "cluster_failed", error))
     except Exception as error:
         return events.Failed(internal_error(error))
@@ -171,21 +197,33 @@ def _do_effect(task: Task, state: HostState) -> Event | TaskResult:
         return EFFECTS[effect.action](task, state)
     if effect.role:
         tasks = apply.tasks(task, state, effect)
-    elif (hook := _users_tasks(state.settings, effect.action)) and not state.observed.is_silent:
-        tasks = {"hook": str(on_controller(hook))}
+    elif hook := _users_tasks(state, effect.action):
+        tasks = {"hook": str(on_controller(hook)), "reason": _reason_to_close(state)}
     else:
         return events.Done()
     state.event_of_tasks = events.Done()  # unless the stage `failure` says otherwise
     return tasks
 
 
-def _users_tasks(settings: Settings, action: Action) -> str:
+def _users_tasks(state: HostState, action: Action) -> str:
+    settings, is_quarantined = state.settings, bool(state.survey["out_of_service"]["quarantine"])
+    if state.observed.is_silent:
+        return ""
+    if action is Action.RUN_RESUME_TASKS and is_quarantined and not node_taints.lifts_bars(state):
+        return ""
     files = {
         Action.RUN_DRAIN_TASKS: settings.nvidia_rollout_drain_tasks,
         Action.RUN_MAINTAIN_TASKS: settings.nvidia_maintain_tasks,
         Action.RUN_RESUME_TASKS: settings.nvidia_rollout_resume_tasks,
     }
     return files[action]
+
+
+def _reason_to_close(state: HostState) -> str:
+    """Return what the user's drain tasks can give their scheduler. An ordinary change has none."""
+    if state.progress.phase is Phase.QUARANTINING:
+        return printable.line(node_taints.reason_for_quarantine(state))
+    return state.settings.nvidia_node_hold
 
 
 def _takes_pods_off(state: HostState) -> bool:

@@ -47,6 +47,8 @@ nvidia_rollout_state_dir: ~/.ansible/gpufleet
 nvidia_rollout_adopt_operator: false
 nvidia_maintain_tasks: ""
 nvidia_maintain_interval: 518400
+nvidia_repair_max_nodes: 10%
+nvidia_repair_release: false
 nvidia_uninstall_confirm: false
 nvidia_report_dir: gpufleet-reports
 nvidia_report_fail_on: [failed, unreachable, blocked, unproven, deferred]
@@ -69,4 +71,6 @@ nvidia_awx_cluster_credential: ""
 nvidia_awx_vault_credential: ""
 nvidia_awx_schedule: DTSTART:20260101T030000Z RRULE:FREQ=DAILY;INTERVAL=1
 nvidia_awx_schedule_enabled: true
+nvidia_awx_repair_schedule: DTSTART:20260101T003000Z RRULE:FREQ=HOURLY;INTERVAL=1
+nvidia_awx_repair_schedule_enabled: false
 nvidia_awx_job_slices: 1

@@ -223,6 +223,15 @@ argument_specs:
         description: Seconds for which C(maintain) skips a node that is done with the same tasks. With 0 it skips none.
         type: int
         default: 518400
+      nvidia_repair_max_nodes:
+        description: >-
+          A count or a percentage of the fleet, and at least one. With more sick nodes, C(repair) touches none.
+        type: str
+        default: 10%
+      nvidia_repair_release:
+        description: Your word that a node which C(repair) has condemned may open on proof. Give it for one run.
+        type: bool
+        default: false
       nvidia_uninstall_confirm:
         description: The playbook C(uninstall) runs only with this.
         type: bool
@@ -316,6 +325,14 @@ argument_specs:
         description: Whether that schedule is on.
         type: bool
         default: true
+      nvidia_awx_repair_schedule:
+        description: When C(repair) runs, as such a rule.
+        type: str
+        default: DTSTART:20260101T003000Z RRULE:FREQ=HOURLY;INTERVAL=1
+      nvidia_awx_repair_schedule_enabled:
+        description: Whether that schedule is on.
+        type: bool
+        default: false
       nvidia_awx_job_slices:
         description: >-
           Into how many slices AWX splits each job. The templates pass it on, and above 1 a run knows that it sees only

@@ -3,6 +3,8 @@
   block:
     - name: Include the file
       ansible.builtin.include_tasks: "{{ _nvidia_next.hook }}"
+      vars:
+        nvidia_rollout_closing_reason: "{{ _nvidia_next.reason }}"
   rescue:
     - name: Note the failure
       ansible.builtin.import_tasks: failure.yml

@@ -24,7 +24,9 @@ def run(view: View, checked: CheckedNode) -> CheckResult:
     _require_the_hosts_devices(devices, checked)
     if tainted := [f"{device.name} ({', '.join(device.taints)})" for device in devices if device.taints]:
         fix = "Run the health check and have the GPU repaired. The plugin lifts its taints only when its pod restarts."
-        return _results.failed("device_tainted", f"the DRA driver has tainted {some(tainted)}", fix)
+        return _results.failed(
+            "device_tainted", f"the DRA driver has tainted {some(tainted)}", fix, remedy="restart_service"
+        )
     if any(device.is_placeholder and not device.has_counters for device in devices):
         message = "the API server drops the counters of DynamicMIG, so jobs can be given instances that overlap"
         return _results.failed(

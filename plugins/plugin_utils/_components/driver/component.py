@@ -1,6 +1,9 @@
 """The driver, with Fabric Manager and IMEX where the GPUs need them."""
 
+from ....module_utils._checks import _condemned
+from ....module_utils._checks._condemned import REPAIRS_RECORD
 from ..._model import hardware
+from ..._model.blockers import Blocker
 from ..._model.plan import Host, Plan
 from ..._model.roles import DRIVER
 from ..._model.rules import Rule
@@ -33,10 +36,16 @@ class Driver(Component):
             return planning.plan_removal(host, result, self.desired_set(host))
         return planning.plan(host, result, self.desired_set(host))
 
+    def require_means_for_checks(self, host: Host, result: Plan) -> None:
+        is_condemned = host.condemned_gpus or _condemned.in_record(host.survey["files"].get(REPAIRS_RECORD, ""))
+        is_free = host.settings.nvidia_repair_release or host.settings.removes_driver
+        if is_condemned and not is_free and "health" not in result.checks_on_host:
+            message = "repair has condemned a GPU, and only the check health can tell whether it has been replaced"
+            raise Blocker("condemned", message, "Run with that check on, or with nvidia_repair_release: true.")
+
     def why_check_is_needless(self, check: str, host: Host) -> str:
         if check == "fabric" and host.settings.has_ssh:
-            gpus = hardware.of(host)
-            return "" if gpus.board or gpus.multi_node_nvlink else "the host has no NVLink fabric"
+            return "" if hardware.of(host).has_fabric else "the host has no NVLink fabric"
         if check == "next_boot":
             has_modules = host.settings.is_on(DRIVER) or any(host.survey["driver"]["modules"].values())
             return "" if has_modules else "the driver is not a package of the host"

@@ -1,0 +1,3 @@
+---
+- name: Run gpufleet.stack.repair
+  ansible.builtin.import_playbook: gpufleet.stack.repair

@@ -1,0 +1,64 @@
+"""Drains the host's Slurm node. A node has one reason, which therefore says whose drain it is."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from .._system._process import check, run
+from . import _outcome
+
+PREFIX = "gpufleet-check: "
+# What the drain tasks in inventories/slurm give. Slurm adds " : Not responding" to the reason of a node that is away.
+OF_THE_GUARD = re.compile(r"gpufleet( ?: .*)?")
+# A node is down by Slurm's own doing if it has one of these, or still has ours.
+NOT_A_PERSONS = ("Not responding", "Node unexpectedly rebooted", "gpufleet")
+LONGEST_REASON = 200
+TIMEOUT = 15
+
+
+class Slurm:
+    def __init__(self, *, is_the_guards: bool) -> None:
+        self.is_the_guards = is_the_guards
+        aliases = run(["scontrol", "show", "aliases"], TIMEOUT)
+        names = aliases.stdout.split() if aliases.code == 0 else []
+        self._node = names[0] if names else os.uname().nodename.partition(".")[0]
+        shown = check(["scontrol", "show", "node", self._node], TIMEOUT)
+        state, reason = (re.search(rf"^ +{key}=(.*)$", shown, re.MULTILINE) for key in ("State", "Reason"))
+        flags = state[1].split()[0] if state else ""
+        self._is_drained, self._is_down = "DRAIN" in flags, "DOWN" in flags
+        # Slurm adds who has given it, and when.
+        self._reason = re.sub(r" \[[^\[]*@[^\[]*\]$", "", reason[1].rstrip()) if reason else ""
+
+    @property
+    def closed_for(self) -> str:
+        """The watch's reason, if the node is drained for one."""
+        return self._reason.removeprefix(PREFIX) if self._is_drained and self._reason.startswith(PREFIX) else ""
+
+    @property
+    def is_closed(self) -> bool:
+        return bool(self.closed_for)
+
+    def has_jobs(self) -> bool:
+        return False  # the checks see Slurm's jobs by themselves
+
+    def close(self, code: str, reason: str) -> None:
+        """Someone else's reason stays. The guard's gives way, or its resume tasks would open a sick node."""
+        # A node that is back in service keeps its last reason, which then means nothing.
+        is_free = not self._is_drained and (not self._is_down or self._reason.startswith(NOT_A_PERSONS))
+        is_guards = self.is_the_guards and OF_THE_GUARD.fullmatch(self._reason)
+        if is_free or is_guards or (self.is_closed and not self.closed_for.startswith(f"{code}: ")):
+            words = " ".join(f"{PREFIX}{code}: {reason}".replace('"', "'").split())[:LONGEST_REASON]
+            self._update("State=DRAIN", f"Reason={words}")
+            self._is_drained, self._reason = True, words
+
+    def open(self) -> None:
+        if self.is_closed:
+            self._update("State=RESUME")
+            self._is_drained = self._is_down = False
+
+    def tell(self, outcome: _outcome.Outcome) -> None:
+        """Slurm has nothing like a condition."""
+
+    def _update(self, *fields: str) -> None:
+        check(["scontrol", "update", f"NodeName={self._node}", *fields], TIMEOUT)

@@ -1,0 +1,178 @@
+"""The playbook repair. Each test leaves the nodes proven and open."""
+
+import gzip
+import json
+
+import pytest
+
+from lab import client
+from tests import watch
+from tests.harness import PROGRESS, end_job, host_state, play, reboot, start_job, start_lab
+from tests.rollouts import cordoned
+from tests.watch import WATCHED, check
+
+NODES = ["gpu1", "gpu2"]
+SETTINGS = {
+    "nvidia_rollout_max_disruption": "reboot",
+    "nvidia_validation_command_timeout": 4,
+    "nvidia_validation_timeout": 25,
+    "env": PROGRESS,
+}
+HOSTS = {"gpu1": WATCHED, **{name: {"nvidia_cluster_enabled": False} for name in ("ampere", "volta")}}
+
+
+def run(playbook, *nodes, options="", **variables):
+    return play(playbook, f"--limit {','.join(nodes)}", options, hosts=HOSTS, **SETTINGS | variables)
+
+
+def remedies(done, node):
+    return [step["remedy"] for step in done.host(node)["plan"]["steps"] if step["action"] == "repair"]
+
+
+def resets(node):
+    return client.ssh(node, "cat /opt/lab/resets 2>/dev/null; rm -f /opt/lab/resets").splitlines()
+
+
+def mend(node):
+    """What a technician does, and the record of a GPU that has never been sick."""
+    client.clear_faults(node)
+    run("site", node).succeeded()
+    client.ssh(node, "rm -f /var/lib/gpufleet/repairs.json /opt/lab/resets")
+    assert cordoned() == set()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def fleet():
+    start_lab(
+        "gpu1,containerd=2",
+        "gpu2,count=2,containerd=2",
+        "ampere,gpu=a100,kubelet=no",
+        "volta,gpu=v100,count=2,kubelet=no",
+    )
+    run("site", *NODES, "ampere", "volta", nvidia_validation_timeout=60).succeeded()
+
+
+def test_a_healthy_fleet_is_not_touched():
+    done = run("repair", *NODES).succeeded()
+    assert (list(map(done.outcome, NODES)), done.changed) == ([("ready", "proven")] * 2, 0)
+
+
+def test_check_mode_shows_the_remedy_and_a_busy_node_keeps_its_job():
+    client.set_fault("gpu2", "xid")
+    before = host_state("gpu2")
+    shown = run("repair", "gpu2", options="--check")
+    assert (remedies(shown, "gpu2"), "reset the GPU" in shown.output) == (["reset_gpu"], True), shown.output
+    assert (host_state("gpu2"), cordoned()) == (before, set())
+    start_job("train", "gpu2")
+    busy = run("repair", "gpu2")
+    end_job("train")
+    assert (busy.statuses, "train" in busy.host("gpu2")["message"], resets("gpu2")) == ({"gpu2": "failed"}, True, [])
+    mend("gpu2")
+
+
+def test_with_too_many_sick_nodes_none_is_touched_whatever_the_limit_hides():
+    for node in NODES:
+        client.set_fault(node, "ecc")
+    assert check("gpu1")["closed"]
+    assert list(map(run("repair", *NODES).outcome, NODES)) == [("blocked", "too_many_sick")] * 2
+    assert run("repair", "gpu2").outcome("gpu2") == ("blocked", "too_many_sick")
+    assert (resets("gpu1"), resets("gpu2"), cordoned()) == ([], [], {"gpu1"})
+    client.clear_faults("gpu1")
+    check("gpu1")
+    mend("gpu2")
+
+
+def test_a_gpu_is_reset_alone_its_old_xid_stops_counting_and_the_third_time_it_is_condemned(tmp_path):
+    for _ in range(2):
+        client.set_fault("gpu1", "xid", 3)
+        assert check("gpu1")["closed"]
+        repaired = run("repair", "gpu1").succeeded()
+        assert (repaired.outcome("gpu1"), resets("gpu1"), cordoned()) == (("ready", "repaired"), ["3"], set())
+        assert ("Xid" in client.ssh("gpu1", "dmesg"), check("gpu1")["state"]) == (True, "fine")
+
+    client.set_fault("gpu1", "xid", 3)
+    condemned = run("repair", "gpu1", nvidia_report_dir=str(tmp_path))
+    assert (condemned.outcome("gpu1"), resets("gpu1")) == (("failed", "condemned"), [])
+    files = watch.bundle(condemned.host("gpu1")["bundle"])
+    summary = json.loads(files["summary.json"])
+    assert [bool(gpu["serial"]) for gpu in summary["gpus"] if gpu["sick"]] == [True]
+    assert (len(summary["history"]["repairs"]), summary["findings"][0]["code"]) == (3, "xid_119")
+    assert all(b"Xid" in gzip.decompress(files[name]) for name in ("kernel.log.gz", "nvidia-bug-report.log.gz"))
+
+    client.clear_faults("gpu1")
+    reboot("gpu1")
+    assert check("gpu1")["code"] == "condemned"
+    assert run("site", "gpu1", nvidia_validation_health_enabled=False).outcome("gpu1") == ("blocked", "condemned")
+    client.ssh("gpu1", "mv /var/lib/gpufleet/repairs.json /opt")  # as after a new disk
+    assert (run("site", "gpu1").statuses, cordoned()) == ({"gpu1": "failed"}, {"gpu1"})
+    client.ssh("gpu1", "mv /opt/repairs.json /var/lib/gpufleet")
+    run("site", "gpu1", nvidia_repair_release=True).succeeded()
+    assert (cordoned(), check("gpu1")["state"]) == (set(), "fine")
+    mend("gpu1")
+
+
+def test_it_climbs_to_a_reboot_only_with_consent_and_the_next_run_begins_there():
+    client.set_fault("gpu2", "ecc", 1, cure="reboot")
+    first = run("repair", "gpu2", nvidia_rollout_max_disruption="reload")
+    assert (first.outcome("gpu2"), resets("gpu2"), cordoned()) == (("deferred", "reboot_needed"), ["1"], {"gpu2"})
+    second = run("repair", "gpu2").succeeded()
+    assert (remedies(second, "gpu2"), cordoned()) == (["reboot"], set())
+    mend("gpu2")
+
+
+def test_a_stopped_fabric_manager_is_started():
+    client.ssh("gpu1", "systemctl stop nvidia-fabricmanager")
+    assert (remedies(run("repair", "gpu1").succeeded(), "gpu1"), resets("gpu1")) == (["restart_service"], [])
+    mend("gpu1")
+
+
+def test_the_generation_and_the_fabric_decide_which_gpus_are_reset_together():
+    client.set_fault("volta", "xid", 1)
+    run("repair", "volta").succeeded()
+    client.set_fault("ampere", "xid", 1)
+    run("repair", "ampere").succeeded()
+    client.set_fault("ampere", "ecc", 2, cure="reset_gpu")
+    client.ssh("ampere", "systemctl stop nvidia-fabricmanager")
+    run("repair", "ampere").succeeded()
+    assert (resets("volta"), resets("ampere")) == (["0 1"], ["1", "0 1 2 3 4 5 6 7"])
+
+
+@pytest.mark.parametrize(
+    ("node", "faults", "tried"),
+    [
+        ("gpu2", "ecc no-reset", "reset_gpu reboot person"),
+        ("gpu2", "lost-gpu", "reboot person"),
+        ("gpu2", "remap-failed", "person"),
+        ("gpu2", "unlicensed", "person"),
+        ("gpu2", "smi-hang", "reboot person"),
+        ("gpu2", "cuda-hang", "reset_gpu reboot person"),
+        ("gpu2", "cuda-wrong", "reset_gpu reboot person"),
+        ("gpu2", "empty-slice", "restart_service reset_gpu reboot person"),
+        ("gpu2", "unprepared", "restart_service reset_gpu reboot person"),
+        ("gpu2", "missing-series", "restart_service reset_gpu reboot person"),
+        ("gpu1", "sxid", "reboot person"),
+        ("gpu1", "fabric", "restart_service reset_gpu reboot person"),
+    ],
+)
+def test_a_fault_that_stays_ends_closed_with_a_bundle(node, faults, tried, tmp_path):
+    for fault in faults.split():
+        client.set_fault(node, fault)
+    done = run("repair", node, nvidia_report_dir=str(tmp_path))
+    try:
+        assert (done.outcome(node), remedies(done, node)) == (("failed", "needs_person"), tried.split()), done.output
+        assert ("kernel.log.gz" in watch.bundle(done.host(node)["bundle"]), cordoned()) == (True, {node})
+        if faults == "remap-failed":  # it waits for its person
+            again = run("repair", node, nvidia_report_dir=str(tmp_path))
+            assert (again.outcome(node), again.changed) == (("failed", "needs_person"), 0)
+    finally:
+        client.clear_faults(node)
+        client.ssh(node, "systemctl restart nvidia-persistenced")
+        mend(node)
+
+
+@pytest.mark.parametrize("fault", ["old-xid", "fabric-degraded"])
+def test_a_warning_is_no_cause_for_a_repair(fault):
+    client.set_fault("gpu1", fault)
+    done = run("repair", "gpu1")
+    client.clear_faults("gpu1")
+    assert (done.outcome("gpu1"), cordoned()) == (("ready", "proven"), set())
