@@ -4,7 +4,7 @@ import yaml
 
 from lab import layout, nodes
 from lab.shell import write
-from lab.spec import NodeSpec
+from lab.spec import SLURM_CONTROLLER, NodeSpec
 
 
 def write_files(specs: list[NodeSpec]) -> None:
@@ -22,6 +22,7 @@ def write_files(specs: list[NodeSpec]) -> None:
         spec.name: {"ansible_host": addresses[spec.name]}
         | ({"ansible_user": spec.user, "ansible_become": True} if spec.user != "root" else {})
         for spec in specs
+        if spec != SLURM_CONTROLLER
     }
     variables = {
         "ansible_user": "root",

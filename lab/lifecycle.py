@@ -18,9 +18,10 @@ from lab import (
     processes,
     repositories,
     runtimes,
+    slurm,
 )
 from lab.shell import say, wait_for
-from lab.spec import NodeSpec
+from lab.spec import SLURM_CONTROLLER, NodeSpec
 from lab.vm import images as vm_images
 from lab.vm import pod_images
 
@@ -39,6 +40,7 @@ def up(specs: list[NodeSpec]) -> None:
     tokens = control_plane.create_credentials([spec.name for spec in specs])
     nodes.create_ssh_keys()
     inventory.write_files(specs)
+    slurm.create_cluster(specs)
     for number, spec in enumerate(specs, 1):
         nodes.start(spec, number, tokens[spec.name])
     members = {spec.name for spec in specs if spec.kubelet == "yes"}
@@ -50,6 +52,8 @@ def up(specs: list[NodeSpec]) -> None:
         wait_for(f"{spec.name} to boot (see {layout.LOGS})", booted, patience)
     if members:
         wait_for("the Nodes to be ready", lambda: members <= _schedulable_nodes(), patience)
+    if SLURM_CONTROLLER in specs:
+        wait_for("Slurm's nodes to be idle", slurm.all_are_idle, patience)
     say(f"{', '.join(spec.name for spec in specs)} up; the inventory is {layout.INVENTORY}")
 
 
@@ -78,6 +82,7 @@ def _build_caches(specs: list[NodeSpec]) -> None:
     for spec in specs:
         runtimes.layers(spec)
         runtimes.containerd(spec)
+        slurm.layers(spec)
 
 
 def _schedulable_nodes() -> set[str]:

@@ -9,7 +9,7 @@ import uuid
 from dataclasses import asdict
 from pathlib import Path
 
-from lab import control_plane, hardware, images, layout, network, processes, repositories, runtimes
+from lab import control_plane, hardware, images, layout, network, processes, repositories, runtimes, slurm
 from lab.catalog import archives
 from lab.node import launcher
 from lab.shell import run, write
@@ -69,6 +69,7 @@ def _start_container(spec: NodeSpec, number: int, kubelet_token: str) -> None:
     if spec.archive == "stand-in":
         write(files / f"boot/config-{platform.release()}", archives.kernel_config(spec.system))
     runtimes.lay_out(spec, files)
+    slurm.lay_out(spec, image, files)
     if spec.kubelet == "yes":
         _kubelet(spec, number, kubelet_token, files)
     isolated = ("unshare", "--mount", "--cgroup", "--pid", "--fork", "--mount-proc", "--kill-child")
@@ -77,7 +78,7 @@ def _start_container(spec: NodeSpec, number: int, kubelet_token: str) -> None:
         "-m",
         "lab.boot",
         spec.name,
-        ":".join(map(str, [image, *runtimes.layers(spec)])),
+        ":".join(map(str, [image, *runtimes.layers(spec), *slurm.layers(spec)])),
         network.attach(number),
     )
     processes.start(f"node-{spec.name}", *isolated, *boot)

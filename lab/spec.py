@@ -47,6 +47,7 @@ CHOICES = {
     "archive": ("stand-in", "real"),
     "kubelet": ("yes", "no"),
     "gated": ("no", "yes"),
+    "slurm": ("no", "yes"),
     "binding": ("none", "vfio", "vgpu"),
     "beside": ("none", "vfio", "display"),
     "fault": tuple(FAULTS),
@@ -76,6 +77,7 @@ class NodeSpec:
     beside: str = "none"
     fault: str = ""
     machine: str = "container"
+    slurm: str = "no"
 
     @property
     def board(self) -> str:
@@ -91,6 +93,10 @@ class NodeSpec:
         return SYSTEMS[self.os]
 
 
+# Joins a lab that has Slurm's compute nodes. No playbook runs on it, so it stays up while they reboot.
+SLURM_CONTROLLER = NodeSpec("slurmctld", count="0", runtime="none", kubelet="no", slurm="controller")
+
+
 def parse(words: list[str]) -> list[NodeSpec]:
     """Read either a number of default nodes, or nodes such as `gpu1,os=ubuntu2404,gpu=a100`."""
     if len(words) == 1 and words[0].isdecimal():
@@ -98,6 +104,10 @@ def parse(words: list[str]) -> list[NodeSpec]:
     nodes = [_parse_node(word) for word in words]
     if not 1 <= len(nodes) <= layout.MAX_NODES:
         raise LabError(f"the lab holds 1 to {layout.MAX_NODES} nodes")
+    if any(node.slurm == "yes" for node in nodes):
+        if any(node.name == SLURM_CONTROLLER.name for node in nodes):
+            raise LabError(f"{SLURM_CONTROLLER.name} is the name of Slurm's controller, which the lab adds itself")
+        nodes.append(SLURM_CONTROLLER)
     if len({node.name for node in nodes}) < len(nodes):
         raise LabError("two nodes have the same name")
     return nodes
@@ -117,4 +127,7 @@ def _parse_node(word: str) -> NodeSpec:
         if others := [key for key in options if key not in VM_KEYS]:
             raise LabError(f"{name}: a VM takes only the keys {', '.join(VM_KEYS)}, not {others[0]}")
         options |= VM
-    return NodeSpec(name, **options)
+    node = NodeSpec(name, **options)
+    if node.slurm == "yes" and node.system.image != "trixie":
+        raise LabError(f"{name}: the lab's Slurm is Debian 13's, and does not run on {node.os}")
+    return node
