@@ -1,14 +1,25 @@
 ---
-- name: Read why Slurm has the node out of service
+# sinfo would say nothing of a node that is in no partition.
+- name: Ask Slurm about the node
   ansible.builtin.command:
-    argv: [sinfo, --noheader, --Node, --nodes, "{{ inventory_hostname }}", --format, "%E"]
-  register: slurm_reason
+    argv: [scontrol, show, node, "{{ inventory_hostname }}"]
+  register: slurm_node
   changed_when: false
 
+# The state decides: without slurmdbd, a node in service still shows the reason of its last drain.
+# A node that is only down may return to service as soon as slurmd starts, so it is drained too.
 - name: Drain the node, unless someone has already
+  vars:
+    slurm_reason: >-
+      {{ slurm_node.stdout | regex_findall('(?m)^ +Reason=(.*) \[.*\]$') | first | default('') }}
+    slurm_is_down: "{{ slurm_node.stdout is search('(?m)^ +State=DOWN') }}"
+    # The reason of whoever set it down stays, and the resume tasks then leave the node to them.
+    slurm_is_theirs: "{{ slurm_is_down and not slurm_reason.endswith('Not responding') }}"
+    slurm_new_reason: "{{ slurm_reason if slurm_is_theirs else 'gpufleet' }}"
   ansible.builtin.command:
-    argv: [scontrol, update, "NodeName={{ inventory_hostname }}", State=DRAIN, Reason=gpufleet]
-  when: slurm_reason.stdout_lines[0] == 'none'
+    argv: [scontrol, update, "NodeName={{ inventory_hostname }}", State=DRAIN, "Reason={{ slurm_new_reason }}"]
+    expand_argument_vars: false
+  when: slurm_node.stdout is not search('(?m)^ +State=[^ ]*[+](DRAIN|FAIL)')
   changed_when: true
 
 # A job may have a GPU allocated and not yet open.

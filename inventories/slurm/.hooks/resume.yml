@@ -1,12 +1,18 @@
 ---
-- name: Read why Slurm has the node out of service
+- name: Ask Slurm about the node
   ansible.builtin.command:
-    argv: [sinfo, --noheader, --Node, --nodes, "{{ inventory_hostname }}", --format, "%E"]
-  register: slurm_reason
+    argv: [scontrol, show, node, "{{ inventory_hostname }}"]
+  register: slurm_node
   changed_when: false
 
 - name: Resume the node, if it was we who drained it
+  vars:
+    slurm_reason: >-
+      {{ slurm_node.stdout | regex_findall('(?m)^ +Reason=(.*) \[.*\]$') | first | default('') }}
   ansible.builtin.command:
     argv: [scontrol, update, "NodeName={{ inventory_hostname }}", State=RESUME]
-  when: slurm_reason.stdout_lines[0] == 'gpufleet'
+  when:
+    - slurm_node.stdout is search('(?m)^ +State=[^ ]*[+]DRAIN')
+    # Slurm adds to the reason when a reboot takes longer than its SlurmdTimeout.
+    - "slurm_reason in ['gpufleet', 'gpufleet : Not responding']"
   changed_when: true
