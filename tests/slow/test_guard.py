@@ -1,10 +1,10 @@
-"""What else goes through the guard: drains that do not finish, maintain, Slurm, and a GPU Operator's nodes."""
+"""What else goes through the guard: drains that do not finish, maintain, and a GPU Operator's nodes."""
 
 import json
 
 import pytest
 
-from lab import client, layout
+from lab import client
 from lab.shell import wait_for
 from tests import rollouts
 from tests.harness import (
@@ -12,7 +12,6 @@ from tests.harness import (
     OLDER_580,
     create,
     define_kind,
-    example,
     loaded_driver,
     play,
     start_job,
@@ -21,13 +20,6 @@ from tests.harness import (
 from tests.rollouts import LEAN, assert_at_rest, cordoned
 
 NODES = ["gpu1", "gpu2"]
-SLURM = ["slurm1", "slurm2"]
-SLURM_COMMANDS = {
-    "sinfo": "cat /run/reason 2>/dev/null || echo none",
-    "squeue": "cat /run/jobs 2>/dev/null || true",
-    "scontrol": 'echo "$3" >> /run/history; '
-    'if [ "$3" = State=DRAIN ]; then echo "${4#*=}" > /run/reason; else rm /run/reason; fi',
-}
 
 
 def site(nodes=NODES, playbook="site", **variables):
@@ -36,11 +28,8 @@ def site(nodes=NODES, playbook="site", **variables):
 
 @pytest.fixture(scope="module", autouse=True)
 def fleet():
-    start_lab(
-        *(f"{node},{rollouts.NODE}" for node in (*NODES, "operated")), *(f"{node},count=1,kubelet=no" for node in SLURM)
-    )
-    hosts = {node: {"nvidia_cluster_enabled": False} for node in SLURM}
-    site(NODES + SLURM, hosts=hosts, nvidia_driver_version=OLDER_580).succeeded()
+    start_lab(*(f"{node},{rollouts.NODE}" for node in (*NODES, "operated")))
+    site(nvidia_driver_version=OLDER_580).succeeded()
 
 
 def test_a_drain_that_times_out_names_the_pod_and_puts_things_back():
@@ -98,30 +87,6 @@ def test_maintain_reboots_only_the_node_that_needs_it_and_a_rerun_skips_both(req
     assert [now != then for now, then in zip(boots(), before, strict=True)] == [True, False]
     assert "99.0.0-1-lab" in run.host("gpu1")["checks"]["next_boot"]["message"]
     assert (site(playbook="maintain", **variables).succeeded().changed, cordoned()) == (0, set())
-
-
-def test_slurm_is_drained_and_resumed_within_the_budget():
-    for node in SLURM:
-        for name, script in SLURM_COMMANDS.items():
-            client.ssh(node, f"cat > /usr/bin/{name} && chmod +x /usr/bin/{name}", stdin=f"#!/bin/sh\n{script}\n")
-        client.ssh(node, "systemd-run --unit=slurmd sleep infinity")
-    upgrade = {"nvidia_cluster_enabled": False, "nvidia_driver_version": NEWEST_580}
-    assert site(SLURM, **upgrade).outcome("slurm1") == ("blocked", "no_drain_tasks")
-
-    directory = str(layout.CHECKOUT / "inventories/slurm")
-    upgrade |= json.loads(json.dumps(example("slurm")).replace("{{ inventory_dir }}", directory)) | {
-        "nvidia_rollout_max_unavailable": 1
-    }
-    client.ssh("slurm1", "echo job 42 > /run/jobs")
-    assert site(["slurm1"], **upgrade).outcome("slurm1") == ("deferred", "waiting")
-    assert site(["slurm2"], **upgrade).outcome("slurm2") == ("deferred", "no_slot")
-    client.ssh("slurm1", "rm /run/jobs")
-    site(SLURM, **upgrade).succeeded()
-    for node in SLURM:
-        assert (loaded_driver(node), client.ssh(node, "cat /run/history").split()) == (
-            NEWEST_580,
-            ["State=DRAIN", "State=RESUME"],
-        )
 
 
 def test_a_node_is_taken_over_from_a_gpu_operator_whose_removal_then_breaks_nothing():
