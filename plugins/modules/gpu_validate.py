@@ -27,7 +27,7 @@ options:
     description: The checks to run.
     type: list
     elements: str
-    choices: [driver, health, fabric, cuda, next_boot, toolkit, dcgm_diag, vfio, vgpu, metrics]
+    choices: [driver, health, fabric, cuda, next_boot, toolkit, dcgm_diag, links, vfio, vgpu, metrics]
     default: [driver, health, cuda]
   reuse:
     description: Checks that need not run again if a pass is recorded for this boot and this set of software.
@@ -35,7 +35,9 @@ options:
     elements: str
     default: []
   record:
-    description: Record the results in C(/var/lib/gpufleet/proof.json). That does not count as a change.
+    description:
+      - Record the results in C(/var/lib/gpufleet/proof.json). That does not count as a change.
+      - V(links) also keeps its readings, without which it cannot see a counter grow.
     type: bool
     default: false
   renew:
@@ -185,6 +187,7 @@ def main() -> None:
         allocated_gpus=params["allocated_gpus"],
         allocated_count=params["allocated_count"],
         condemned_gpus=params["condemned_gpus"],
+        keeps_history=params["record"] and not module.check_mode,
     )
     earlier = _proof.current(params["driver_root"])
     if not params["recall_gpus"]:

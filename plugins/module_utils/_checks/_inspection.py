@@ -40,6 +40,8 @@ class Inspection:
     condemned_gpus: Collection[str] = ()
     # The UUIDs of the devices on which `cuda` has passed on this boot and stack. That check brings it up to date.
     proven_devices: set[str] = field(default_factory=set)
+    # Whether a check may write down its readings, to compare later ones with.
+    keeps_history: bool = False
 
     @cached_property
     def on_bus(self) -> list[_pci.PciGpu]:
