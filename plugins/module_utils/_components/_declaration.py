@@ -48,6 +48,8 @@ class Check(NamedTuple):
     watched: bool = False
     # False if jobs work today although it fails, so that the Node still gets our pods.
     jobs_depend_on_it: bool = True
+    # With `auto`, it never fails. A proof that lacks it, as one of an earlier release does, still counts for `plan`.
+    is_advisory: bool = False
 
     def blocked(self, results: Mapping[str, CheckResult]) -> CheckResult | None:
         """Return a skip if a check that this one needs has failed."""

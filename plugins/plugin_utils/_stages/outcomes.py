@@ -5,6 +5,7 @@ from typing import Any
 
 from ...module_utils._checks import _proof, _results
 from ...module_utils._checks._results import CheckResult
+from ...module_utils._components._registry import CHECKS
 from ...module_utils._gpu import _pci
 from .._model import verdicts
 from .._model.blockers import Blocker
@@ -55,6 +56,8 @@ def _when_converged(state: HostState) -> Blocker:
     scope, plan = state.scope, state.plan
     is_closed = bool(state.latest_node.closure) if state.latest_node else state.progress.slot_closes
     unproven = [name for name in plan.checks if name not in state.proof.passed]
+    if not scope.acts:
+        unproven = [name for name in unproven if not _only_warns(state, name)]
     if not all(_is_excused(state, name) for name in unproven) or (is_closed and not scope.acts):
         if scope.acts:
             return Blocker("check_skipped", "", status="unproven")
@@ -70,6 +73,10 @@ def _when_converged(state: HostState) -> Blocker:
     if scope.operation.repairs and plan.steps:
         return Blocker("repaired", "", status="ready")
     return Blocker("proven" if plan.checks else "converged", "", status="ready")
+
+
+def _only_warns(state: HostState, name: str) -> bool:
+    return CHECKS[name].is_advisory and state.settings.check_switch(name) == "auto"
 
 
 def _earlier_fault(state: HostState) -> Blocker | None:
