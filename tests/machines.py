@@ -3,7 +3,7 @@
 import shlex
 
 from ansible_collections.gpufleet.stack.plugins.module_utils import _validation
-from ansible_collections.gpufleet.stack.plugins.module_utils._checks import _proof
+from ansible_collections.gpufleet.stack.plugins.module_utils._checks import _link_history, _proof
 from ansible_collections.gpufleet.stack.plugins.module_utils._checks._inspection import Inspection
 from ansible_collections.gpufleet.stack.plugins.module_utils._gpu import _driver, _pci
 from ansible_collections.gpufleet.stack.plugins.module_utils._system import _process
@@ -46,6 +46,8 @@ class Machine:
         self.answers = {}
         monkeypatch.setattr(_pci, "DEVICES", directory / "pci")
         monkeypatch.setattr(_proof, "PATH", str(directory / "proof.json"))
+        for name in ("OF_THIS_BOOT", "OF_ALL_BOOTS", "DRIVER_RECORD"):
+            monkeypatch.setattr(_link_history, name, str(directory / name))
         for module in (_process, _driver):
             monkeypatch.setattr(module, "SEARCH_PATH", str(directory / "bin"))
         monkeypatch.setattr(_driver, "loaded_version", lambda: VERSION)
@@ -69,7 +71,7 @@ class Machine:
 
     def validate(self, *checks, **variables):
         """As gpu_validate does it, with the proof kept."""
-        host = Inspection(**options(settings(**variables)))
+        host = Inspection(**options(settings(**variables)), keeps_history=True)
         found = _validation.run(host, checks, (), _proof.current("/"))
         _proof.store(found["proof"])
         return found

@@ -10,7 +10,12 @@ GPU_CHECKS = {"driver", "health", "cuda", "workload", "metrics"}
 
 @pytest.mark.parametrize(
     ("node", "passed"),
-    [("by-api", {*GPU_CHECKS, "fabric"}), ("by-ssh", GPU_CHECKS), ("passthrough", {"vfio"}), ("vgpu", {"vgpu"})],
+    [
+        ("by-api", {*GPU_CHECKS, "fabric"}),
+        ("by-ssh", {*GPU_CHECKS, "links"}),
+        ("passthrough", {"vfio"}),
+        ("vgpu", {"vgpu"}),
+    ],
 )
 def test_each_node_runs_its_own_checks_and_is_opened(report, node, passed):
     checks = report["hosts"][node]["checks"]

@@ -44,7 +44,7 @@ def test_it_waits_for_someone_elses_driver_and_keeps_status_files_of_its_own(run
     threading.Timer(8, client.ssh, ("by-ssh", f"cp -p /root/nvidia-smi {smi}")).start()
     run("validate", "by-ssh", nvidia_validation_status_dir=STATUS).succeeded()
     assert client.ssh("by-ssh", f"ls {STATUS}").split() == [
-        f"{name}-ready" for name in ("cuda", "driver", "health", "metrics", "workload")
+        f"{name}-ready" for name in ("cuda", "driver", "health", "links", "metrics", "workload")
     ]
 
     client.ssh("by-ssh", f"rm {smi}")

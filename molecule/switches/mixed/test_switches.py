@@ -13,7 +13,7 @@ PLUGIN, ENGINE, EXPORTER = "nvidia-dra-driver-kubelet-plugin", "nvidia-dcgm", "n
         ("no-toolkit", {"toolkit"}),
         ("no-dra", {"dra", "workload"}),
         ("no-exporter", {"metrics"}),
-        ("no-validation", {"driver", "health", "cuda", "next_boot", "toolkit", "dra", "workload", "metrics"}),
+        ("no-validation", {"driver", "health", "cuda", "next_boot", "links", "toolkit", "dra", "workload", "metrics"}),
         ("no-cluster", {"dra", "workload", "metrics"}),
     ],
 )

@@ -226,6 +226,8 @@ class Variables:
     nvidia_validation_metrics_enabled: Literal["auto", "true", "false"]
     nvidia_validation_dcgm_diag_enabled: Literal["auto", "true", "false"]
     nvidia_validation_dcgm_diag_level: int
+    nvidia_validation_links_enabled: Literal["auto", "true", "false"]
+    nvidia_validation_links_ignored: list[str]
     nvidia_validation_vfio_enabled: Literal["auto", "true", "false"]
     nvidia_validation_vgpu_enabled: Literal["auto", "true", "false"]
     nvidia_validation_quarantine: bool

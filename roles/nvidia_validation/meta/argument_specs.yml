@@ -69,6 +69,18 @@ argument_specs:
         description: Its level, from 1 (seconds) to 4 (over an hour).
         type: int
         default: 1
+      nvidia_validation_links_enabled:
+        description: The C(links) check. C(auto) runs it over SSH, and it only warns. With C(true) its findings fail.
+        type: str
+        choices: [auto, "true", "false"]
+        default: auto
+      nvidia_validation_links_ignored:
+        description: >-
+          What C(links) leaves out: codes such as C(acs_redirect), adapters such as C(mlx5_3), or ports such as
+          C(mlx5_3/1).
+        type: list
+        elements: str
+        default: []
       nvidia_validation_vfio_enabled:
         description: The C(vfio) check. C(auto) runs it on a C(vm-passthrough) node.
         type: str

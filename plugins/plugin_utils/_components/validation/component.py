@@ -17,6 +17,7 @@ class Validation(Component):
             Rule(AT_LEAST_ONE, "nvidia_validation_command_timeout"),
             Rule(pod_rules.words, "nvidia_validation_wait_for_files", as_typed=True),
             Rule(list_of(ABSOLUTE_PATH.pattern, "absolute paths"), "nvidia_validation_wait_for_files"),
+            Rule(list_of(r"[\w.-]+(/\d+)?", "codes, adapters or ports"), "nvidia_validation_links_ignored"),
         ]
 
     def cluster_wide_settings(self) -> list[str]:
