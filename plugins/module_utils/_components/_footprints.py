@@ -7,6 +7,7 @@ import json
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 
+from .._checks import _link_history
 from .._checks._condemned import REPAIRS_RECORD
 from .._packages._common import matches
 from .._packages._managers import MANAGERS
@@ -23,6 +24,7 @@ SLURMD = "slurmd.service"
 SHARED = Footprint(
     files=(RECORDS, *RECORDS_OF_RUNS, *(path for each in MANAGERS.values() for path in each.FILES)),
     packages=tuple(name for each in MANAGERS.values() for name in each.PACKAGES),
+    others_files=_link_history.FILES,
 )
 
 _ALL = [SHARED, *(declaration.footprint for declaration in DECLARATIONS.values())]

@@ -19,7 +19,7 @@ def require_inside(role: str, steps: Iterable[Step]) -> None:
             continue
         touched = step.touches()
         outside = [
-            *_unmatched(touched.files, (*own.files, *own.others_files, *SHARED.files)),
+            *_unmatched(touched.files, (*own.files, *own.others_files, *SHARED.files, *SHARED.others_files)),
             *_unmatched(touched.packages, (*own.packages, *SHARED.packages)),
             *(unit for unit in touched.units if unit not in own.units),
         ]

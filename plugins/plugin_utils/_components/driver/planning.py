@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ....module_utils._checks import _proof
+from ....module_utils._checks import _link_history, _proof
 from ....module_utils._system._versions import branch
 from ..._model import changes, hardware
 from ..._model.blockers import Blocker
@@ -65,7 +65,7 @@ def plan_removal(host: Host, result: Plan, desired: desired_sets.DesiredSet) -> 
         steps.append(REMOVE_RUNFILE)
     own_files = setup.own_files(host) | managers.of(host).without_stream()
     steps += package_sets.plan_removal(host, desired, own_files, Disruption.NONE)
-    steps.append(changes.delete(DRIVER, _proof.PATH))
+    steps += [changes.delete(DRIVER, path) for path in (_proof.PATH, *_link_history.FILES)]
     if _changes_modprobe(steps):
         steps += _rebuild_initramfs(host)
     if DRIVER in host.scope.selected:
