@@ -53,6 +53,7 @@ def host(status="ready", reason="proven", *, checks=None, plan=None, **changes):
         "gpu_count": 8,
         "gpus": [],
         "known_gpus": [],
+        "oddities": [],
         "os": "ubuntu 24.04",
         "kernel": "6.8.0-90-generic",
         "driver_versions": None,

@@ -12,6 +12,7 @@ from .._model.roles import CLUSTER_ROLES, GUARD, VALIDATION
 from .._model.steps import Step, disruption_of
 from .._model.wording import moment
 from .._planning.admission import UNKNOWN_DRIVER
+from .._report import oddities
 from .._report.document import FORMAT, Report
 from . import node_taints, outcomes
 from .state import HostState
@@ -26,6 +27,8 @@ def build(
     rollouts: Sequence[Report] = (),
 ) -> Report:
     hosts = {state.name: _host(state, stopped or outcomes.of(state, finished)) for state in states}
+    for name, found in oddities.by_host(hosts).items():
+        hosts[name]["oddities"] = found
     fail_on = states[0].settings.nvidia_report_fail_on
     if stopped:  # that fails the run, whatever the user lets pass
         fail_on = list(dict.fromkeys([*fail_on, stopped.status]))
