@@ -4,7 +4,7 @@ import platform
 from pathlib import Path
 
 from lab.catalog import drivers
-from lab.node import launcher
+from lab.node import adapters, launcher
 from lab.node.kernel import GKE_ROOT
 from lab.node.machine import MODELS, pci_address
 from lab.shell import run, write
@@ -66,6 +66,8 @@ def _pci(spec: NodeSpec, bus: Path) -> None:
     if spec.board == "nvlink5":
         devices["0000:05:00.0"] = (0x15B3, 0x1021, 0x020700)
         write(bus / "0000:05:00.0/vpd", "MLX:MN=MLNX:SMDL=SW_MNG")
+    if spec.board:
+        adapters.lay_out(bus, int(spec.count))
     for address, (vendor, device, pci_class) in devices.items():
         write(bus / address / "vendor", f"{vendor:#06x}\n")
         write(bus / address / "device", f"{device:#06x}\n")

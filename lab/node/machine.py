@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,6 +39,17 @@ FAULTS = {
     "sxid": "a fatal SXid in the kernel log",
     "fabric": "fabric registration never finishes",
     "fabric-degraded": "the fabric has lost bandwidth",
+    "nvlink-down": "one of the GPU's NVLinks is inactive",
+    "nvlinks-down": "all of the GPU's NVLinks are inactive",
+    "replays": "the GPU's PCIe replays grow",
+    "power-cap": "the GPU's power limit is held at its least, as by the BMC",
+    "old-firmware": "the GPU has an older VBIOS, and on a switch board its adapter has older firmware",
+    "acs": "on a switch board, ACS is on at the GPU's port of its PCIe switch",
+    "port-down": "on a switch board, the GPU's InfiniBand port has lost its link",
+    "port-missing": "on a switch board, the GPU's InfiniBand adapter has left the bus",
+    "port-slow": "on a switch board, the GPU's InfiniBand port runs at half its rate",
+    "port-flap": "on a switch board, the GPU's InfiniBand port loses its link once a minute",
+    "port-errors": "on a switch board, the symbol errors of the GPU's InfiniBand port grow",
     "unlicensed": "the GPU is a vGPU with no licence",
     "smi-hang": "nvidia-smi never returns",
     "cuda-hang": "a CUDA kernel never finishes",
@@ -112,6 +124,14 @@ def fault(name: str) -> int | None:
     """The GPU that has this fault, if it is set."""
     path = HOME / "faults" / name
     return int(path.read_text()) if path.exists() else None
+
+
+def fault_count(name: str, gpu: int, *, a_minute: int) -> int:
+    """A counter that grows while the GPU has this fault, and starts with one minute's worth."""
+    if fault(name) != gpu:
+        return 0
+    minutes = (time.time() - (HOME / "faults" / name).stat().st_mtime) / 60
+    return int(a_minute * (1 + minutes))
 
 
 def uuid(seed: str, kind: str = "GPU") -> str:

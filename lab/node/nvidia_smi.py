@@ -1,14 +1,15 @@
-"""nvidia-smi: -q -x, -L, --version and -pm; MIG and tuning are beside it.
+"""nvidia-smi: -q -x, -L, --version and -pm; MIG, tuning and NVLink are beside it.
 
 The XML follows the recordings in NVIDIA/k8s-test-infra. The name of a process goes into it unescaped, byte for byte.
 """
 
+import contextlib
 import os
 import signal
 import sys
 import zlib
 
-from lab.node import kernel, machine, mig, nvidia_smi_mig, nvidia_smi_tuning, tuning
+from lab.node import adapters, kernel, machine, mig, nvidia_smi_mig, nvidia_smi_nvlink, nvidia_smi_tuning, tuning
 
 GPU_XML = """\
 <gpu id="0000{address}">
@@ -20,11 +21,13 @@ GPU_XML = """\
 <serial>{serial}</serial>
 <uuid>{gpu.uuid}</uuid>
 <minor_number>{gpu.minor}</minor_number>
-<vbios_version>92.00.45.00.03</vbios_version>
+<vbios_version>{vbios}</vbios_version>
+<inforom_version><img_version>G506.0200.00.04</img_version></inforom_version>
+<gpu_virtualization_mode><virtualization_mode>{virtualization}</virtualization_mode></gpu_virtualization_mode>
 <gpu_recovery_action>None</gpu_recovery_action>
 <pci><pci_bus_id>0000{address}</pci_bus_id><pci_gpu_link_info><link_widths>
 <max_link_width>16x</max_link_width><current_link_width>16x</current_link_width>
-</link_widths></pci_gpu_link_info></pci>
+</link_widths></pci_gpu_link_info><replay_counter>{replays}</replay_counter></pci>
 <retired_pages><pending_retirement>N/A</pending_retirement></retired_pages>
 <clocks_event_reasons>
 <clocks_event_reason_gpu_idle>Active</clocks_event_reason_gpu_idle>
@@ -49,7 +52,6 @@ GPU_XML = """\
 </gpu>"""
 FABRIC_HEALTH_XML = "<summary>{}</summary><bandwidth>{}</bandwidth><route_unhealthy>{}</route_unhealthy>"
 UNLICENSED_XML = """\
-<gpu_virtualization_mode><virtualization_mode>VGPU</virtualization_mode></gpu_virtualization_mode>
 <vgpu_software_licensed_product><license_status>Unlicensed</license_status></vgpu_software_licensed_product>"""
 INSTANCE_XML = "<mig_device><index>{}</index><gpu_instance_id>{}</gpu_instance_id></mig_device>"
 PROCESS_XML = (
@@ -62,6 +64,10 @@ def main() -> int:
     if machine.fault("smi-hang") is not None:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         signal.pause()
+    # sysfs is plain files here, and every check begins with nvidia-smi. Only root can write them.
+    if machine.board():
+        with contextlib.suppress(OSError):
+            adapters.show_faults()
     try:
         _run(kernel.initialize_nvml())
     except kernel.DriverError as error:
@@ -84,6 +90,8 @@ def _run(version: str) -> None:
                 for number, each in enumerate(_instances(gpu)):
                     # This names the compute instance, which has no suffix such as +me.
                     print(f"  MIG {each.profile.partition('+')[0]:11} Device {number:2}: (UUID: {each.uuid})")
+        case ["nvlink", "-s" | "--status"]:
+            nvidia_smi_nvlink.status()
         case ["--version"]:
             print(f"DRIVER version      : {version}")
         case ["-pm", "1"]:
@@ -119,6 +127,10 @@ def _describe(gpu: machine.Gpu) -> str:
         serial=f"165{zlib.crc32(gpu.uuid.encode()):010}",
         modes=list(modes) if gpu.model.has_mig else ["N/A", "N/A"],
         instances="".join(INSTANCE_XML.format(index, each.id) for index, each in enumerate(_instances(gpu))),
+        vbios="92.00.36.00.01" if machine.fault("old-firmware") == gpu.minor else "92.00.45.00.03",
+        virtualization="VGPU" if machine.fault("unlicensed") == gpu.minor else "None",
+        # Healthy GPUs have some.
+        replays=106 + machine.fault_count("replays", gpu.minor, a_minute=1000),
         fabric=_fabric(gpu),
         license=UNLICENSED_XML if machine.fault("unlicensed") == gpu.minor else "",
         address=gpu.address.upper(),

@@ -21,7 +21,7 @@ XML = """\
 <compute_mode>{compute_mode}</compute_mode>
 <ecc_mode><current_ecc>{ecc[0]}</current_ecc><pending_ecc>{ecc[1]}</pending_ecc></ecc_mode>
 <gpu_power_readings>
-<current_power_limit>{limit}</current_power_limit><requested_power_limit>{limit}</requested_power_limit>
+<current_power_limit>{in_force}</current_power_limit><requested_power_limit>{limit}</requested_power_limit>
 <default_power_limit>{most}</default_power_limit>
 <min_power_limit>{least}</min_power_limit><max_power_limit>{most}</max_power_limit>
 </gpu_power_readings>
@@ -43,6 +43,7 @@ def describe(gpu: Gpu, *, is_busy: bool) -> str:
     return XML.format(
         compute_mode=now.get("-c", "Default"),
         ecc=["Enabled" if tuning.has_ecc(gpu, when) else "Disabled" for when in ("current", "pending")],
+        in_force=least if machine.fault("power-cap") == gpu.minor else limit,
         limit=limit,
         least=least,
         most=most,
