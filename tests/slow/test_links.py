@@ -94,5 +94,5 @@ def test_our_own_power_limit_is_no_fault_and_a_reboot_forgets_no_port():
 
 
 def test_uninstall_leaves_no_history():
-    run("uninstall", "--limit gpu1").succeeded()
+    run("uninstall", "--limit gpu1", nvidia_uninstall_confirm=True).succeeded()
     assert client.ssh("gpu1", "find /run/gpufleet /var/lib/gpufleet -type f") == ""
