@@ -42,12 +42,7 @@ def create_credentials(node_names: list[str]) -> dict[str, str]:
         *("-addext", "keyUsage=digitalSignature,keyCertSign"),
         *("-keyout", KEY, "-out", CERTIFICATE),
     )
-    run(
-        *("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "365"),
-        *("-subj", "/O=system:masters/CN=admin", "-CA", CERTIFICATE, "-CAkey", KEY),
-        *("-addext", "basicConstraints=CA:FALSE", "-addext", "extendedKeyUsage=clientAuth"),
-        *("-keyout", ADMIN_KEY, "-out", ADMIN_CERTIFICATE),
-    )
+    _issue("/O=system:masters/CN=admin", ADMIN_KEY, ADMIN_CERTIFICATE)
     tokens = {name: secrets.token_hex() for name in node_names}
     rows = [f"{token},system:node:{name},{name},system:nodes" for name, token in tokens.items()]
     write(DIRECTORY / "tokens.csv", "\n".join(rows) + "\n", 0o600)
@@ -59,14 +54,35 @@ def kubeconfig(token: str, authority: Path) -> str:
     return _kubeconfig({"certificate-authority": str(authority)}, {"token": token})
 
 
+def lay_out_kubelet_login(node: str, files: Path) -> None:
+    """As kubeadm leaves it: the authority is embedded, and one file has the node's certificate and key."""
+    pair, key, certificate = "var/lib/kubelet/pki/kubelet-client-current.pem", files / "key", files / "certificate"
+    _issue(f"/O=system:nodes/CN=system:node:{node}", key, certificate)
+    write(files / pair, certificate.read_text() + key.read_text(), 0o600)
+    key.unlink()
+    certificate.unlink()
+    user = {"client-certificate": f"/{pair}", "client-key": f"/{pair}"}
+    text = _kubeconfig({"certificate-authority-data": _embedded(CERTIFICATE)}, user)
+    write(files / "etc/kubernetes/kubelet.conf", text, 0o600)
+
+
+def _issue(subject: str, key: Path, certificate: Path) -> None:
+    run(
+        *("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-days", "365"),
+        *("-subj", subject, "-CA", CERTIFICATE, "-CAkey", KEY),
+        *("-addext", "basicConstraints=CA:FALSE", "-addext", "extendedKeyUsage=clientAuth"),
+        *("-keyout", key, "-out", certificate),
+    )
+
+
 def _admin_kubeconfig() -> str:
     """With the certificates and the key embedded, as in kubeadm's admin.conf."""
+    user = {"client-certificate-data": _embedded(ADMIN_CERTIFICATE), "client-key-data": _embedded(ADMIN_KEY)}
+    return _kubeconfig({"certificate-authority-data": _embedded(CERTIFICATE)}, user)
 
-    def embedded(path: Path) -> str:
-        return base64.b64encode(path.read_bytes()).decode()
 
-    user = {"client-certificate-data": embedded(ADMIN_CERTIFICATE), "client-key-data": embedded(ADMIN_KEY)}
-    return _kubeconfig({"certificate-authority-data": embedded(CERTIFICATE)}, user)
+def _embedded(path: Path) -> str:
+    return base64.b64encode(path.read_bytes()).decode()
 
 
 def _kubeconfig(trust: dict[str, str], user: dict[str, str]) -> str:

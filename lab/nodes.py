@@ -178,6 +178,7 @@ def _kubelet(spec: NodeSpec, number: int, token: str, files: Path) -> None:
     write(files / "opt/lab/kubelet.json", json.dumps(config | more), 0o600)
     write(files / "opt/lab/kubelet.key", control_plane.KEY.read_text(), 0o600)
     write(files / "opt/lab/ca.crt", control_plane.CERTIFICATE.read_text())
+    control_plane.lay_out_kubelet_login(spec.name, files)
     write(files / "opt/lab/kubelet", launcher("kubelet.main"), 0o755)
     write(files / "etc/systemd/system/kubelet.service", KUBELET_UNIT)
     write(files / "var/lib/kubelet/config.yaml", "containerRuntimeEndpoint: unix:///run/containerd/containerd.sock\n")

@@ -122,7 +122,7 @@ def preinstalled(root: str) -> Package:
     programs, libraries, modules = (f"{root}/{place}".lstrip("/") for place in places)
     cuda = _libraries("", version, *CUDA_LIBRARIES)
     files = {name.replace(LIBRARIES, libraries): data for name, data in cuda.files.items()}
-    files |= {f"{programs}/nvidia-smi": launcher("nvidia_smi"), **_module_files(modules, version, True, "")}
+    files |= {**_programs(programs), **_module_files(modules, version, True, "")}
     files["etc/modules-load.d/image.conf"] = "nvidia\nnvidia_uvm\n"
     return Package(
         "", version, files=files, links={name.replace(LIBRARIES, libraries): to for name, to in cuda.links.items()}
@@ -177,8 +177,12 @@ def _libraries(name: str, version: str, *libraries: str) -> Package:
 
 
 def _smi(name: str, version: str, depends: tuple[str, ...]) -> Package:
-    programs = {"usr/bin/nvidia-smi": launcher("nvidia_smi"), "usr/bin/nvidia-bug-report.sh": launcher("bug_report")}
-    return Package(name, version, depends, "any-nvidia-smi", {**programs})
+    return Package(name, version, depends, "any-nvidia-smi", {**_programs("usr/bin")})
+
+
+def _programs(directory: str) -> dict[str, str]:
+    modules = {"nvidia-smi": "nvidia_smi", "nvidia-bug-report.sh": "bug_report"}
+    return {f"{directory}/{program}": launcher(module) for program, module in modules.items()}
 
 
 def _daemon(name: str, version: str, service: str, unit: str = "") -> Package:

@@ -3,10 +3,11 @@
 import contextlib
 from pathlib import Path
 
-from lab.node import kernel, machine, mig, tuning
+from lab.node import cures, kernel, machine, mig, tuning
 
 
 def main() -> int:
+    cures.apply("reboot")
     for gpu in machine.gpus():
         mig.reset(gpu)
         tuning.boot(gpu)

@@ -57,7 +57,7 @@ FAULTS = {
     "bad-branch": "CUDA gives wrong results under one driver branch, given in place of a GPU",
     "diag": "DCGM's diagnostic fails",
     "dkms": "the module build fails; in place of a GPU, give a branch, or 0 for all",
-    "no-reset": "the GPU cannot be reset, as in a virtual machine, so an A100's MIG mode stays pending",
+    "no-reset": "the GPU cannot be reset, as in a virtual machine; an A100's MIG mode then stays pending",
     "no-clock-lock": "nvidia-smi refuses to lock the GPU's clocks, and exits with 0",
     "ecc-stuck": "a pending ECC mode stays pending over a reboot",
     "empty-slice": "the DRA plugin publishes no GPU",
@@ -126,11 +126,16 @@ def fault(name: str) -> int | None:
     return int(path.read_text()) if path.exists() else None
 
 
+def fault_time(name: str) -> float:
+    """When the fault was set."""
+    return (HOME / "faults" / name).stat().st_mtime
+
+
 def fault_count(name: str, gpu: int, *, a_minute: int) -> int:
     """A counter that grows while the GPU has this fault, and starts with one minute's worth."""
     if fault(name) != gpu:
         return 0
-    minutes = (time.time() - (HOME / "faults" / name).stat().st_mtime) / 60
+    minutes = (time.time() - fault_time(name)) / 60
     return int(a_minute * (1 + minutes))
 
 

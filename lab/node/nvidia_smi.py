@@ -1,4 +1,4 @@
-"""nvidia-smi: -q -x, -L, --version and -pm; MIG, tuning and NVLink are beside it.
+"""nvidia-smi: -q -x, -L, --version and -pm; MIG, tuning, NVLink and the reset are beside it.
 
 The XML follows the recordings in NVIDIA/k8s-test-infra. The name of a process goes into it unescaped, byte for byte.
 """
@@ -9,7 +9,17 @@ import signal
 import sys
 import zlib
 
-from lab.node import adapters, kernel, machine, mig, nvidia_smi_mig, nvidia_smi_nvlink, nvidia_smi_tuning, tuning
+from lab.node import (
+    adapters,
+    kernel,
+    machine,
+    mig,
+    nvidia_smi_mig,
+    nvidia_smi_nvlink,
+    nvidia_smi_reset,
+    nvidia_smi_tuning,
+    tuning,
+)
 
 GPU_XML = """\
 <gpu id="0000{address}">
@@ -94,8 +104,12 @@ def _run(version: str) -> None:
             nvidia_smi_nvlink.status()
         case ["--version"]:
             print(f"DRIVER version      : {version}")
-        case ["-pm", "1"]:
-            (kernel.MEMORY / "persistence").write_text("Enabled")
+        case ["-pm", mode] | ["-i", _, "-pm", mode]:  # here all GPUs have one mode
+            (kernel.MEMORY / "persistence").write_text("Enabled" if mode == "1" else "Disabled")
+        case ["--gpu-reset"]:
+            nvidia_smi_reset.run("")
+        case ["--gpu-reset", "-i", address]:
+            nvidia_smi_reset.run(address)
         case ["-i", address, option, *values] if option in nvidia_smi_tuning.OPTIONS:
             nvidia_smi_tuning.run(address, [option, *values])
         case arguments:

@@ -15,7 +15,8 @@
     slurm_is_down: "{{ slurm_node.stdout is search('(?m)^ +State=DOWN') }}"
     # The reason of whoever set it down stays, and the resume tasks then leave the node to them.
     slurm_is_theirs: "{{ slurm_is_down and not slurm_reason.endswith('Not responding') }}"
-    slurm_new_reason: "{{ slurm_reason if slurm_is_theirs else 'gpufleet' }}"
+    slurm_our_reason: "{{ ['gpufleet', nvidia_rollout_closing_reason | default('')] | select | join(': ') }}"
+    slurm_new_reason: "{{ slurm_reason if slurm_is_theirs else slurm_our_reason }}"
   ansible.builtin.command:
     argv: [scontrol, update, "NodeName={{ inventory_hostname }}", State=DRAIN, "Reason={{ slurm_new_reason }}"]
     expand_argument_vars: false

@@ -13,6 +13,6 @@
     argv: [scontrol, update, "NodeName={{ inventory_hostname }}", State=RESUME]
   when:
     - slurm_node.stdout is search('(?m)^ +State=[^ ]*[+]DRAIN')
-    # Slurm adds to the reason when a reboot takes longer than its SlurmdTimeout.
-    - "slurm_reason in ['gpufleet', 'gpufleet : Not responding']"
+    # Slurm adds " : Not responding" when a reboot takes longer than its SlurmdTimeout.
+    - "slurm_reason is match('gpufleet( ?: .*)?$')"
   changed_when: true

@@ -49,7 +49,7 @@ class Round:
         return self._settle()
 
     def _inspection(self) -> Inspection:
-        host = Inspection(**self._config["host"])
+        host = Inspection(**self._config["host"], keeps_history=True)
         proof = _proof.parse(read(_proof.PATH), "")
         host.proven_gpus, host.known_gpus = proof["gpu_count"], proof["gpus"]
         if self._at_boot:

@@ -38,6 +38,7 @@ VALIDATION = Declaration(
             before_change=True,
             jobs_depend_on_it=False,
             is_advisory=True,
+            watched=True,
         ),
         Check(
             "vfio",

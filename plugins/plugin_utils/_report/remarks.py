@@ -45,6 +45,8 @@ def of_host(host: Report) -> Iterator[Remark]:
     for gpu in (gpu for gpu in host["known_gpus"] if gpu["missing"]):
         message = f"{gpu['product']} at {gpu['address']}, serial number {gpu['serial'] or 'unknown'}, {gpu['uuid']}"
         yield Remark("fail", "missing GPU", message, codes=frozenset(["missing_gpu"]))
+    if host["bundle"]:
+        yield Remark("info", "bundle for the vendor", host["bundle"])
     for odd in host["oddities"]:
         message = f"{odd['what']}: {odd['value']}, where {odd['usual_on']} nodes with the same GPUs have {odd['usual']}"
         yield Remark("warn", "odd node", message, codes=frozenset([odd["what"]]))

@@ -110,6 +110,7 @@ def _host(state: HostState, verdict: Blocker) -> Report:
         "driver_pool": state.pool or None,
         "notes": state.notes + plan.notes + _notes_on_access(state),
         "build_log": state.build_log,
+        "bundle": state.bundle or None,
         "plan": {
             "disruption": str(disruption_of(plan.steps)),
             "steps": [_step(step, state) for step in plan.steps],
