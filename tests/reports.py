@@ -61,6 +61,7 @@ def host(status="ready", reason="proven", *, checks=None, plan=None, **changes):
         "driver_pool": None,
         "notes": [],
         "build_log": [],
+        "bundle": None,
         "plan": {
             "disruption": "none",
             "steps": [],

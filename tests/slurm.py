@@ -6,14 +6,25 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from lab import client
+from lab import client, layout
 from lab.shell import wait_for
 from lab.slurm import CONFIG
 from lab.spec import SLURM_CONTROLLER
+from tests.harness import Run, example, play
 
 CONTROLLER = SLURM_CONTROLLER.name
 # A job sleeps until this file of its own appears, so that it can end well at a moment that the test picks.
 END = "/run/end-of-job-"
+HOOKS = {
+    f"nvidia_rollout_{name}_tasks": str(layout.CHECKOUT / f"inventories/slurm/.hooks/{name}.yml")
+    for name in ("drain", "resume")
+}
+
+
+def play_example(playbook: str, limit: str, **variables: object) -> Run:
+    """Run a playbook with the settings and the hooks of inventories/slurm."""
+    settings = example("slurm") | HOOKS | {"nvidia_dcgm_exporter_enabled": False, "nvidia_rollout_max_unavailable": 1}
+    return play(playbook, f"--limit {limit}", **settings | variables)
 
 
 def command(*words: str) -> str:
@@ -55,6 +66,10 @@ def node_state(node: str) -> str:
 def node_reason(node: str) -> str:
     """Return the last reason. Without slurmdbd, as in the lab, it stays when the node is back in service."""
     return str(_node(node)["reason"])
+
+
+def standing(node: str) -> tuple[str, str]:
+    return node_state(node), node_reason(node)
 
 
 def wait_for_state(node: str, state: str, timeout: float = 30) -> None:

@@ -1,5 +1,6 @@
 """Looks at a lab node's watch from outside."""
 
+import contextlib
 import json
 import tarfile
 
@@ -22,6 +23,31 @@ def wait_for_condition(node, status, reason):
 def check(node):
     """One round, now."""
     return json.loads(client.ssh(node, "gpufleet-check --json || true"))
+
+
+@contextlib.contextmanager
+def no_module(node):
+    """As after a kernel update whose module was not built."""
+    modules = "/usr/lib/modules/$(uname -r)"
+    client.ssh(node, f"mv {modules}/updates /opt/updates && depmod")
+    yield
+    client.ssh(node, f"mv /opt/updates {modules}/updates && depmod")
+
+
+def has_checked_before(node, scheduler):
+    def moment(unit, key):
+        return int(client.ssh(node, f"systemctl show --value -p ExecMain{key}TimestampMonotonic {unit}"))
+
+    return 0 < moment("gpufleet-check-boot", "Exit") <= moment(scheduler, "Start")
+
+
+def traces(node):
+    """Its files and its active units."""
+    files = (
+        r"find /etc /usr/local /var/lib /run/gpufleet -xdev -path '*gpufleet*' \( -name '*check*' -o -name '*.prom' \)"
+    )
+    units = "systemctl list-units --plain --no-legend --state=active 'gpufleet-check*'"
+    return client.ssh(node, f"{files}; {units}").splitlines()
 
 
 def events(node):

@@ -6,6 +6,8 @@ import re
 import pytest
 
 from lab import client, layout
+from lab.shell import wait_for
+from tests import watch
 from tests.harness import (
     GATE,
     NAMESPACE,
@@ -278,6 +280,15 @@ def test_the_stack_returns_after_a_reboot_and_is_proven_again():
     run = play("site", "--limit gpu2").succeeded()
     assert run.changed == 0
     assert "earlier" not in run.host("gpu2")["checks"]["cuda"]["message"]
+
+
+def test_a_node_closes_itself_for_a_fatal_xid_and_repair_opens_it_on_proof():
+    play("site", "--limit gpu2", **watch.WATCHED).succeeded()
+    client.set_fault("gpu2", "xid")
+    wait_for("the cordon", lambda: cordoned("gpu2"), 2 * watch.INTERVAL)
+    assert play("repair", "--limit gpu2").outcome("gpu2") == ("ready", "repaired")
+    assert (watch.check("gpu2")["state"], cordoned("gpu2")) == ("fine", False)
+    client.clear_faults("gpu2")
 
 
 def test_the_public_modules_work_in_a_users_tasks(request):

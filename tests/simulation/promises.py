@@ -103,6 +103,8 @@ class Promises:
 
     def after_checks(self, host):
         self.proven_in_run[self.world.current, host.name] = self.is_proven(host)
+        if not host.has_ecc_fault:
+            self.came_sick.discard(host.name)
 
     def before_patch(self, name, patch):
         cluster, spec = self.world.cluster, patch.get("spec", {})

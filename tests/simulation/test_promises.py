@@ -13,7 +13,15 @@ SAMPLE = range(150)
 REASONS = (
     *("proven", "busy", "waiting", "drain_timeout", "no_slot", "rollout_stopped", "aborted", "node_closed", "sick"),
     *("plan_outdated", "hook_failed", "rolled_back", "rollback_failed", "rollback_unproven", "connection_lost"),
-    *("paused", "held", "repaired", "needs_person", "too_many_sick", "closed_by_watch", "quarantined"),
+    *("paused", "held", "repaired", "needs_person", "too_many_sick", "closed_by_watch"),
+)
+TURNS = (
+    "closes its Node",
+    "opens its Node",
+    "drains it",
+    "resumes it",
+    "QUARANTINING RUN_DRAIN_TASKS",
+    "CLIMBING DRAIN",
 )
 
 
@@ -34,4 +42,5 @@ def test_a_seed_gives_one_history():
 def test_the_histories_reach_every_mishap_and_every_end_of_a_change():
     text = "\n".join(histories.in_words(histories.live(seed)[0]) for seed in SAMPLE)
     assert [name for name in MISHAPS if f"mishap: {name}" not in text] == []
+    assert [turn for turn in TURNS if turn not in text] == []
     assert [reason for reason in REASONS if f"': '{reason}'" not in text] == []

@@ -38,7 +38,10 @@ MISHAPS = {
     "abort": 0.02,
     "hold": 0.3,
     "relapse": 0.06,
+    "mended by hand": 0.1,
 }
+# Every history may have these, or too few would get as far as a second repair, or a watch that opens its node.
+IN_EVERY_HISTORY = ("relapse", "mended by hand")
 MOST_STEPS = 5000
 
 
@@ -50,7 +53,9 @@ class World:
     def __init__(self, seed):
         self.chance = chance = random.Random(seed)
         self.history, self.now = [], 10.0 * DAY
-        self.mishaps = {name: odds for name, odds in MISHAPS.items() if chance.random() < 0.4 or name == "relapse"}
+        self.mishaps = {
+            name: odds for name, odds in MISHAPS.items() if chance.random() < 0.4 or name in IN_EVERY_HISTORY
+        }
         self.hosts = {name: Host(name, FIRST) for name in "abcd"[: chance.randint(2, 4)]}
         self.has_cluster = chance.random() < 0.7
         self.has_hooks = chance.random() < (0.2 if self.has_cluster else 0.8)
@@ -255,6 +260,8 @@ class World:
             host.changes += 1
         if self.happens("ECC fault") or (self.has_repairs and name == "a" and is_open and self.happens("relapse")):
             host.has_ecc_fault, host.cure = True, self.chance.choice(["reset_gpu", "reset_gpu", "reboot", ""])
+        if host.has_ecc_fault and not is_open and not self.runs and self.happens("mended by hand"):
+            host.has_ecc_fault = False
         if is_open and not self.runs and name not in self.ledger().slots and self.happens("mismatch"):
             host.has_mismatch = True
         if self.cluster.node(name):

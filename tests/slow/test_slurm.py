@@ -8,31 +8,23 @@ import yaml
 from lab import client, layout
 from lab.shell import wait_for
 from tests import slurm
-from tests.harness import NEWEST_580, NEWEST_620, OLDER_580, example, loaded_driver, play, reboot, start_lab
+from tests.harness import NEWEST_580, NEWEST_620, OLDER_580, loaded_driver, play, reboot, start_lab
+from tests.slurm import HOOKS, standing
 
 NODES = ["slurm1", "slurm2"]
 # For the tests of the hooks alone. Each gets a node that has never had a reason.
 SPARES = [f"spare{number}" for number in range(1, 6)]
-HOOKS = {
-    f"nvidia_rollout_{name}_tasks": str(layout.CHECKOUT / f"inventories/slurm/.hooks/{name}.yml")
-    for name in ("drain", "resume")
-}
 NO_HOOKS = dict.fromkeys(HOOKS, "")
 THEIR_REASON = 'fan 2: "bad", see [ticket@7] | State=IDLE $HOME'
 
 
 def site(*nodes, playbook="site", **variables):
-    settings = example("slurm") | HOOKS | {"nvidia_dcgm_exporter_enabled": False, "nvidia_rollout_max_unavailable": 1}
-    return play(playbook, f"--limit {','.join(nodes)}", **settings | variables)
+    return slurm.play_example(playbook, ",".join(nodes), **variables)
 
 
 def run_hook(name, node):
     playbook = Path(__file__).with_name("slurm_hook.yml")
     play(playbook, f"--limit {node}", hook=HOOKS[f"nvidia_rollout_{name}_tasks"]).succeeded()
-
-
-def standing(node):
-    return slurm.node_state(node), slurm.node_reason(node)
 
 
 def assert_takes_jobs(node):

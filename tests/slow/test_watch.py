@@ -6,14 +6,13 @@ import pytest
 
 from lab import client
 from lab.shell import wait_for
-from tests import rollouts, watch
+from tests import watch
 from tests.harness import NEWEST_580, OLDER_580, end_job, host_state, loaded_driver, play, reboot, start_job, start_lab
 from tests.rollouts import LEAN, assert_at_rest, cordoned
 from tests.watch import INTERVAL, WATCHED, check, condition, wait_for_condition
 
 NODES = ["gpu1", "gpu2"]
 TEXTFILE = "/var/lib/node_exporter/gpufleet.prom"
-TRACES = "find /etc /usr/local /var/lib/node_exporter /var/lib/gpufleet /run/gpufleet -name '*check*' -o -name '*.prom'"
 
 
 def run(playbook, *nodes, **variables):
@@ -89,17 +88,10 @@ def test_someone_elses_cordon_outlives_the_fault():
 
 
 def test_a_node_that_boots_with_no_module_is_closed_before_its_kubelet_starts_and_a_healthy_one_opens():
-    modules = "/usr/lib/modules/$(uname -r)"
-    client.ssh("gpu2", f"mv {modules}/updates /opt/updates && depmod")
-    reboot("gpu2")
-    assert (cordoned(), condition("gpu2")) == ({"gpu2"}, ("True", "DriverNotLoaded"))
-    moments = (
-        ("gpufleet-check-boot", "ExecMainExitTimestampMonotonic"),
-        ("kubelet", "ExecMainStartTimestampMonotonic"),
-    )
-    checked, started = (int(client.ssh("gpu2", f"systemctl show --value -p {key} {unit}")) for unit, key in moments)
-    assert 0 < checked <= started
-    client.ssh("gpu2", f"mv /opt/updates {modules}/updates && depmod")
+    with watch.no_module("gpu2"):
+        reboot("gpu2")
+        assert (cordoned(), condition("gpu2")) == ({"gpu2"}, ("True", "DriverNotLoaded"))
+        assert watch.has_checked_before("gpu2", "kubelet")
     reboot("gpu2")
     wait_for("it to open", lambda: not cordoned(), 3 * INTERVAL)
     run("site", "gpu2").succeeded()
@@ -136,10 +128,8 @@ def test_absent_leaves_nothing_and_a_node_that_it_had_closed_opens_only_on_proof
     client.set_fault("gpu1", "ecc")
     assert check("gpu1")["closed"]
     assert run("site", "gpu1", nvidia_watch_state="absent").outcome("gpu1") == ("failed", "check_failed")
-    assert (client.ssh("gpu1", f"{TRACES} | grep -i 'gpufleet' || true"), condition("gpu1")) == ("", None)
-    assert client.ssh("gpu1", "systemctl list-units --all --plain --no-legend 'gpufleet-check*' --state=active") == ""
-    assert cordoned() == {"gpu1"}
+    assert (watch.traces("gpu1"), condition("gpu1"), cordoned()) == ([], None, {"gpu1"})
     client.clear_faults("gpu1")
     run("site", "gpu1", nvidia_watch_state="absent").succeeded()
     assert_at_rest(["gpu1"], OLDER_580)
-    assert rollouts.cordoned() == set()
+    assert cordoned() == set()

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from .._system import _files
 
 # The survey reads neither file, since a plan must not be outdated by a check.
-OF_THIS_BOOT = "/run/gpufleet/links.json"
+OF_THIS_BOOT = f"{_files.RUN_DIRECTORY}/links.json"
 # The ports once more, since one that is dead after a reboot would look unused.
 OF_ALL_BOOTS = f"{_files.STATE_DIRECTORY}/links.json"
 FILES = (OF_THIS_BOOT, OF_ALL_BOOTS)

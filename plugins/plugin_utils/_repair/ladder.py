@@ -15,13 +15,13 @@ from .history import History, Repair
 RUNGS: tuple[Remedy, ...] = get_args(Remedy)
 # A GPU goes to a person when it is sick again after this many resets or reboots within this time.
 MOST_REPAIRS, RELAPSE_DAYS = 2, 7
-# These are about the software that `site` installs, a setting or the cluster. No remedy for a node's hardware helps.
+# These are about the software that `site` installs, or about the cluster. No remedy for a node's hardware helps.
 NOT_FOR_REPAIR = frozenset(
     {
         *("module_missing", "module_mismatch", "module_unsigned", "cuda_library", "mig_without_instance"),
         *("fabric_manager_missing", "fabric_manager_mismatch", "cdi_spec_stale", "runtime_unconfigured"),
         *("not_installed", "pod_outdated", "counters_dropped", "not_bound_to_vfio", "no_vgpu_type"),
-        *("acs_redirect", "power_limit_lowered", "refused_by_policy", "cluster_refused", "cluster_failed"),
+        *("refused_by_policy", "cluster_refused", "cluster_failed"),
     }
 )
 SUMMARIES = {

@@ -39,7 +39,7 @@ def with_earlier_slot(slot: Slot) -> Progress:
 
 def advance(change: Change, progress: Progress, event: Event) -> Progress:
     """`event` is what came of the effect that was due. A node that is only planned starts with Done."""
-    if isinstance(event, events.SlotTaken):
+    if isinstance(event, events.SlotTaken) and progress.phase is not Phase.QUARANTINING:
         return replace(stop(progress, event.blocker), slot="", holds_slot=False)
     return _TRANSITIONS[progress.phase](change, progress, event)
 
@@ -484,7 +484,7 @@ def _open(progress: Progress, *first: Action) -> Progress:
 def hand_back(progress: Progress, *, runs_resume_tasks: bool) -> Progress:
     """Begin to open a node that was checked with no slot. It takes one, so that no other run closes it meanwhile."""
     resume = [Action.RUN_RESUME_TASKS] if runs_resume_tasks else []
-    effects = (Action.TAKE_SLOT_TO_OPEN, *resume, Action.HAND_BACK, Action.RELEASE_SLOT)
+    effects = (Action.TAKE_BRIEF_SLOT, *resume, Action.HAND_BACK, Action.RELEASE_SLOT)
     return _enter(progress, Phase.OPENING, *effects, outcome=Outcome.NOTHING)
 
 
@@ -523,18 +523,24 @@ def _while_staying_closed(_change: Change, progress: Progress, event: Event) -> 
     return progress if progress.effects else _enter(progress, Phase.DONE, holds_slot=False)
 
 
-# Quarantining: a check has failed outside the guard, and the user's drain tasks close the node. That takes no slot.
+# Quarantining: a check has failed outside the guard, and the user's drain tasks close the node. That needs no room.
 
 
 def quarantine(progress: Progress) -> Progress:
-    return _enter(progress, Phase.QUARANTINING, Action.NOTE_QUARANTINE, Action.RUN_DRAIN_TASKS)
+    """The slot keeps another run from resuming the node in the same moment."""
+    effects = (Action.TAKE_BRIEF_SLOT, Action.NOTE_QUARANTINE, Action.RUN_DRAIN_TASKS)
+    return _enter(progress, Phase.QUARANTINING, *effects, outcome=Outcome.NOTHING)
 
 
 def _while_quarantining(_change: Change, progress: Progress, event: Event) -> Progress:
+    if isinstance(event, events.SlotTaken):  # that run decides, and this one only reports the check
+        return _enter(progress, Phase.DONE)
+    if isinstance(event, events.Granted):
+        progress = replace(progress, slot=event.phase, holds_slot=True)
     if isinstance(event, events.Setback):
-        return _enter(_with_setback(progress, event), Phase.DONE)
+        return _enter(_with_setback(progress, event), Phase.OPENING, Action.RELEASE_SLOT)
     progress = _without_first_effect(progress)
-    return progress if progress.effects else _enter(progress, Phase.DONE)
+    return progress if progress.effects else _enter(progress, Phase.OPENING, Action.RELEASE_SLOT)
 
 
 _TRANSITIONS: dict[Phase, Callable[[Change, Progress, Event], Progress]] = {

@@ -37,7 +37,7 @@ class Action(Enum):
     CHOOSE_REMEDY = auto()
     # The ledger
     TAKE_SLOT = auto()
-    TAKE_SLOT_TO_OPEN = auto()
+    TAKE_BRIEF_SLOT = auto()
     CONFIRM_SLOT = auto()
     MARK_CHANGING = auto()
     COUNT_FAILURE = auto()

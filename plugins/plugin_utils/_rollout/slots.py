@@ -95,8 +95,8 @@ class Claim:
         ledger.heartbeats[self.run] = round(now)
         return events.Granted(ledger.slots[self.node].phase, ledger.slots[self.node].closes)
 
-    def take_to_open(self, ledger: Ledger, now: float) -> events.Event:
-        """Take a slot for a node that has none, and needs no room."""
+    def take_briefly(self, ledger: Ledger, now: float) -> events.Event:
+        """Take a slot for a node that has none, only to open it or to put it in quarantine. That needs no room."""
         if self.node in ledger.slots and not self._own_slot(ledger):
             return events.SlotTaken(outdated("another run has begun to work on it").blocker)
         ledger.slots[self.node] = Slot(self.host, self.run, "", OPENING, closes=False)

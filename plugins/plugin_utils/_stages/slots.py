@@ -61,8 +61,8 @@ def _say_for_all(task: Task, text: str) -> None:
     shared_looks.lately("slot-notice", NOTICE_INTERVAL, partial(task.say, text))
 
 
-def take_to_open(_task: Task, state: HostState) -> Event:
-    return ledgers.of(state).update(partial(ledgers.claim(state).take_to_open, now=time.time()))
+def take_briefly(_task: Task, state: HostState) -> Event:
+    return ledgers.of(state).update(partial(ledgers.claim(state).take_briefly, now=time.time()))
 
 
 def confirm(_task: Task, state: HostState) -> Event:

@@ -35,7 +35,7 @@ EFFECTS: dict[Action, Callable[[Task, HostState], Event]] = {
     Action.DOWNLOAD: survey.download,
     Action.CORDON: cordon.cordon,
     Action.DRAIN: cordon.drain_node,
-    Action.TAKE_SLOT_TO_OPEN: slots.take_to_open,
+    Action.TAKE_BRIEF_SLOT: slots.take_briefly,
     Action.CONFIRM_SLOT: slots.confirm,
     Action.NOTE_CLOSED: standing.note_closed,
     Action.SILENCE_WATCH: standing.silence_watch,
