@@ -40,19 +40,31 @@ EXAMPLES = r"""
 """
 
 import os
+from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils._components._nvidia_driver import DRIVER
 from ..module_utils._components._registry import DAEMONS, SETUP_JOBS
 from ..module_utils._gpu import _driver_loading, _resetting
+from ..module_utils._system import _systemd
 from ..module_utils._system._process import HostError
 
 
-def restart(services: list[str]) -> list[str]:
-    """Start those too that a boot would have: one may have died."""
+def apply(params: dict[str, Any]) -> list[str]:
+    """Return why some units did not come back. Those that a boot would start are started too: one may have died."""
+    services = [*DAEMONS, *params["services"]]
     _driver_loading.refuse_if_held(services)
-    wanted = {*_driver_loading.enabled(DAEMONS), *_driver_loading.stop(services)}
-    return _driver_loading.start([unit for unit in services if unit in wanted])
+    wanted = [name for name, unit in _systemd.units(services).items() if unit["active"]]
+    try:
+        if params["remedy"] == "restart_service":
+            _driver_loading.stop(services)
+        else:
+            wanted += _driver_loading.enabled(SETUP_JOBS)
+            _resetting.reset(params["gpus"], services, params["driver_root"], params["timeout"])
+    finally:
+        _, faults = _driver_loading.restore(services, wanted, first=DRIVER.daemons, setup_jobs=SETUP_JOBS)
+    return faults
 
 
 def main() -> None:
@@ -66,12 +78,8 @@ def main() -> None:
         }
     )
     os.umask(0o022)
-    params, services = module.params, [*DAEMONS, *module.params["services"]]
     try:
-        if params["remedy"] == "restart_service":
-            faults = restart(services)
-        else:
-            faults = _resetting.reset(params["gpus"], services, SETUP_JOBS, params["driver_root"], params["timeout"])
+        faults = apply(module.params)
     except _driver_loading.InUse as error:
         module.fail_json(msg=str(error), holders=error.holders)
     except HostError as error:

@@ -6,6 +6,7 @@ import json
 import pytest
 
 from lab import client
+from lab.node.machine import FAULTS
 from tests import watch
 from tests.harness import PROGRESS, end_job, host_state, play, reboot, start_job, start_lab
 from tests.rollouts import cordoned
@@ -18,7 +19,46 @@ SETTINGS = {
     "nvidia_validation_timeout": 25,
     "env": PROGRESS,
 }
-HOSTS = {"gpu1": WATCHED, **{name: {"nvidia_cluster_enabled": False} for name in ("ampere", "volta")}}
+HOSTS = {
+    "gpu1": WATCHED,
+    "ampere": {"nvidia_cluster_enabled": False},
+    "sliced": {
+        "nvidia_cluster_enabled": False,
+        "nvidia_mig_enabled": True,
+        "nvidia_mig_layout": {"3g.40gb": 2},
+        "nvidia_tuning_enabled": True,
+        "nvidia_tuning_power_limit": 500,
+    },
+    "volta": {
+        "nvidia_cluster_enabled": False,
+        "nvidia_dcgm_enabled": True,
+        "nvidia_validation_dcgm_diag_enabled": True,
+    },
+}
+STRICT = {"nvidia_validation_links_enabled": True}
+OF_NVLINKS = "nvlink-down nvlinks-down"
+OF_OTHER_LINKS = "replays power-cap acs port-down port-missing port-slow port-flap port-errors"
+HARMLESS = ("old-xid", "fabric-degraded", "old-firmware", "dkms", "no-clock-lock", "ecc-stuck")
+EVERY_REMEDY = "restart_service reset_gpu reboot person"
+# A node, the faults that it gets together, and the remedies that it is given.
+STAYING = [
+    ("gpu2", "ecc no-reset", "reset_gpu reboot person"),
+    ("gpu2", "lost-gpu", "reboot person"),
+    ("gpu2", "remap-failed", "person"),
+    ("gpu2", "unlicensed", "person"),
+    ("gpu2", "smi-hang", "reboot person"),
+    ("gpu2", "empty-slice", EVERY_REMEDY),
+    ("gpu2", "unprepared", EVERY_REMEDY),
+    ("gpu2", "missing-series", EVERY_REMEDY),
+    ("volta", "cuda-hang", "reset_gpu reboot person"),
+    ("volta", "cuda-wrong", "reset_gpu reboot person"),
+    ("volta", "bad-branch", "reset_gpu reboot person"),
+    ("volta", "diag", "person"),
+    ("gpu1", "sxid", "reboot person"),
+    ("gpu1", "fabric", EVERY_REMEDY),
+    ("gpu1", OF_NVLINKS, "reboot person"),
+    ("gpu1", OF_OTHER_LINKS, "person"),
+]
 
 
 def run(playbook, *nodes, options="", **variables):
@@ -48,8 +88,9 @@ def fleet():
         "gpu2,count=2,containerd=2",
         "ampere,gpu=a100,kubelet=no",
         "volta,gpu=v100,count=2,kubelet=no",
+        "sliced,count=1,kubelet=no",
     )
-    run("site", *NODES, "ampere", "volta", nvidia_validation_timeout=60).succeeded()
+    run("site", *NODES, "ampere", "volta", "sliced", nvidia_validation_timeout=60).succeeded()
 
 
 def test_a_healthy_fleet_is_not_touched():
@@ -135,44 +176,41 @@ def test_the_generation_and_the_fabric_decide_which_gpus_are_reset_together():
     client.ssh("ampere", "systemctl stop nvidia-fabricmanager")
     run("repair", "ampere").succeeded()
     assert (resets("volta"), resets("ampere")) == (["0 1"], ["1", "0 1 2 3 4 5 6 7"])
+    mend("volta")
 
 
-@pytest.mark.parametrize(
-    ("node", "faults", "tried"),
-    [
-        ("gpu2", "ecc no-reset", "reset_gpu reboot person"),
-        ("gpu2", "lost-gpu", "reboot person"),
-        ("gpu2", "remap-failed", "person"),
-        ("gpu2", "unlicensed", "person"),
-        ("gpu2", "smi-hang", "reboot person"),
-        ("gpu2", "cuda-hang", "reset_gpu reboot person"),
-        ("gpu2", "cuda-wrong", "reset_gpu reboot person"),
-        ("gpu2", "empty-slice", "restart_service reset_gpu reboot person"),
-        ("gpu2", "unprepared", "restart_service reset_gpu reboot person"),
-        ("gpu2", "missing-series", "restart_service reset_gpu reboot person"),
-        ("gpu1", "sxid", "reboot person"),
-        ("gpu1", "fabric", "restart_service reset_gpu reboot person"),
-    ],
-)
+def test_a_reset_restores_the_mig_layout_and_the_tuning():
+    client.set_fault("sliced", "ecc", cure="reset_gpu")
+    assert remedies(run("repair", "sliced").succeeded(), "sliced") == ["reset_gpu"]
+    assert run("plan", "sliced").outcome("sliced") == ("ready", "proven")
+
+
+@pytest.mark.parametrize(("node", "faults", "tried"), STAYING)
 def test_a_fault_that_stays_ends_closed_with_a_bundle(node, faults, tried, tmp_path):
     for fault in faults.split():
-        client.set_fault(node, fault)
-    done = run("repair", node, nvidia_report_dir=str(tmp_path))
+        client.set_fault(node, fault, 580 if fault == "bad-branch" else 0)
+    done = run("repair", node, nvidia_report_dir=str(tmp_path), **STRICT)
     try:
         assert (done.outcome(node), remedies(done, node)) == (("failed", "needs_person"), tried.split()), done.output
-        assert ("kernel.log.gz" in watch.bundle(done.host(node)["bundle"]), cordoned()) == (True, {node})
+        assert "kernel.log.gz" in watch.bundle(done.host(node)["bundle"])
+        assert run("status").status["nodes"][node]["closed"]
+        assert cordoned() == {node} & set(NODES)
         if faults == "remap-failed":  # it waits for its person
             again = run("repair", node, nvidia_report_dir=str(tmp_path))
             assert (again.outcome(node), again.changed) == (("failed", "needs_person"), 0)
     finally:
         client.clear_faults(node)
-        client.ssh(node, "systemctl restart nvidia-persistenced")
+        client.ssh(node, "rm -f /run/gpufleet/links.json; systemctl restart nvidia-persistenced")
         mend(node)
 
 
-@pytest.mark.parametrize("fault", ["old-xid", "fabric-degraded"])
-def test_a_warning_is_no_cause_for_a_repair(fault):
-    client.set_fault("gpu1", fault)
+def test_what_only_warns_or_does_not_show_is_no_cause_for_a_repair():
+    for fault in (*HARMLESS, *f"{OF_NVLINKS} {OF_OTHER_LINKS}".split()):
+        client.set_fault("gpu1", fault)
     done = run("repair", "gpu1")
-    client.clear_faults("gpu1")
-    assert (done.outcome("gpu1"), cordoned()) == (("ready", "proven"), set())
+    assert (done.outcome("gpu1"), check("gpu1")["state"], cordoned()) == (("ready", "proven"), "fine", set())
+
+
+def test_each_fault_of_the_lab_is_tried():
+    staying = {fault for _, faults, _ in STAYING for fault in faults.split()}
+    assert {"xid", *staying, *HARMLESS} == set(FAULTS)

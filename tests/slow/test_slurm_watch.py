@@ -27,7 +27,7 @@ def test_a_fatal_xid_drains_the_node_its_job_finishes_and_repair_resumes_it():
     slurm.wait_for_state("slurm1", "ALLOCATED+DRAIN", 2 * INTERVAL)
     assert slurm.node_reason("slurm1") == "gpufleet-check: xid_119: GPU 0: Xid 119 since this boot"
     next_job = slurm.submit("slurm1")
-    assert run("repair", "slurm1").outcome("slurm1") == ("deferred", "waiting")
+    assert f"job {job}" in run("repair", "slurm1").host("slurm1")["message"]
     slurm.end_job(job)
     assert (slurm.job_state(job), slurm.job_state(next_job)) == ("COMPLETED", "PENDING")
 

@@ -7,7 +7,13 @@ import pytest
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.blockers import Blocker
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.roles import DRIVER, TOOLKIT
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._rollout import events, machine
-from ansible_collections.gpufleet.stack.plugins.plugin_utils._rollout.budget import CHANGING, DRAINING, WAITING, Slot
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._rollout.budget import (
+    CHANGING,
+    DRAINING,
+    OPENING,
+    WAITING,
+    Slot,
+)
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._rollout.progress import Change, Outcome, Phase, Progress
 
 UPGRADE = Change(roles=(DRIVER, TOOLKIT), reversible=(DRIVER,), needs_slot=True, closes=True, voids_proof=True)
@@ -90,6 +96,21 @@ def test_a_node_that_has_waited_for_its_jobs_is_not_opened_by_a_setback(surprise
 def test_a_node_that_was_never_closed_only_gives_its_slot_back():
     done, end = walk(DOWNLOAD=[events.Failed(FAULT)])
     assert (done[-3:], end.slot) == (["DOWNLOAD", "HAND_BACK", "RELEASE_SLOT"], "")
+
+
+@pytest.mark.parametrize(
+    ("answer", "effects"),
+    [
+        (events.Granted(OPENING, closes=False), ["NOTE_QUARANTINE", "RUN_DRAIN_TASKS", "RELEASE_SLOT"]),
+        (events.SlotTaken(FAULT), []),
+    ],
+)
+def test_a_quarantine_drains_no_node_that_another_run_may_resume(answer, effects):
+    progress, done = machine.advance(UPGRADE, machine.quarantine(Progress()), answer), []
+    while progress.phase is not Phase.DONE:
+        done.append(progress.effect.action.name)
+        progress = machine.advance(UPGRADE, progress, events.Done())
+    assert (done, progress.blocker, progress.slot) == (effects, None, "")
 
 
 def test_a_check_that_was_skipped_keeps_the_node_closed():

@@ -20,15 +20,12 @@ def can_be_alone(architecture: str, *, has_switches: bool, has_fabric_manager: b
     return architecture != "Ampere" or not has_switches or has_fabric_manager
 
 
-def reset(
-    uuids: Collection[str], services: Sequence[str], setup_jobs: Sequence[str], driver_root: str, timeout: int
-) -> list[str]:
-    """Reset these GPUs, or all if none is named. Return why some of the units did not come back."""
-    _driver_loading.refuse_if_held(services)
+def reset(uuids: Collection[str], services: Sequence[str], driver_root: str, timeout: int) -> None:
+    """Reset these GPUs, or all if none is named. The `services` that are in the way are stopped, and stay so."""
     gpus = _smi.read(driver_root, timeout)
     alone = _to_reset_alone(gpus, uuids)
     # Fabric Manager sees to the switches while one GPU is reset, and is in the way when they are reset too.
-    stopped = _driver_loading.stop([unit for unit in services if not (alone and unit == FABRIC_MANAGER)])
+    _driver_loading.stop([unit for unit in services if not (alone and unit == FABRIC_MANAGER)])
     # A mode that is on with no daemon keeps the GPU open as well.
     persistent = [gpu for gpu in _read_again(gpus, driver_root, timeout) if gpu.text("persistence_mode") == "Enabled"]
     try:
@@ -38,8 +35,6 @@ def reset(
         _resets.note([gpu.address for gpu in alone or gpus], timeout)
     finally:
         _set_persistence(persistent, "1", driver_root, timeout)
-        faults = _driver_loading.start(_in_start_order(stopped, setup_jobs))
-    return faults
 
 
 def _to_reset_alone(gpus: list[_smi.Gpu], uuids: Collection[str]) -> list[_smi.Gpu]:
@@ -64,9 +59,3 @@ def _set_persistence(gpus: list[_smi.Gpu], mode: str, driver_root: str, timeout:
             _smi.call(driver_root, timeout, "-i", gpu.address, "-pm", mode)
     except HostError:
         return  # the reset, or the proof after it, says what is wrong
-
-
-def _in_start_order(stopped: list[str], setup_jobs: Sequence[str]) -> list[str]:
-    """The MIG instances and the tuning need the driver's own daemons, and the monitors find them only as they start."""
-    first = [unit for unit in stopped if unit in ("nvidia-persistenced.service", FABRIC_MANAGER)]
-    return list(dict.fromkeys([*first, *_driver_loading.enabled(setup_jobs), *stopped]))

@@ -37,10 +37,12 @@ class ApplyRemedy(Step):
     action = "repair"
 
     remedy: Remedy
-    # The UUIDs of the sick GPUs, or WHOLE_NODE; those of them that have returned too often; and what is wrong.
+    # The UUIDs of the sick GPUs, or WHOLE_NODE, and those of them that have returned too often.
     gpus: list[str]
     relapsed: list[str]
+    # What is wrong in words, and the checks that have found it.
     findings: list[str]
+    checks: dict[str, CheckResult]
 
     def details(self) -> dict[str, object]:
         return {"remedy": self.remedy, "gpus": [each for each in self.gpus if each != WHOLE_NODE]}
@@ -64,6 +66,7 @@ def next_step(checks: Mapping[str, CheckResult], history: History, boot: str, no
         gpus=gpus,
         relapsed=relapsed,
         findings=list(dict.fromkeys(finding["message"] for finding in findings)),
+        checks=dict(checks),
     )
 
 

@@ -25,8 +25,8 @@ def _line(state: HostState) -> str:
         return "has a slot; downloading"
     if action is Action.RUN_DRAIN_TASKS and state.settings.nvidia_rollout_drain_tasks and not state.observed.is_silent:
         return "running your drain tasks"
-    if action is Action.APPLY_REMEDY:
-        return f"the remedy is to {state.plan.steps_of(ApplyRemedy, state.scope)[-1].summary}"
+    if action is Action.APPLY_REMEDY and len(remedies := state.plan.steps_of(ApplyRemedy, state.scope)) > 1:
+        return f"still sick; next: {remedies[-1].summary}"
     if action is Action.PROVE:
         return "checking the rollback" if state.progress.phase is Phase.PROVING_ROLLBACK else "checking"
     return ""

@@ -36,7 +36,9 @@ def run(task: Task) -> TaskResult:
         rollouts.enter(groups)
     except ClusterError as error:
         raise stopped_by(error) from None
-    return conclude(task, states)
+    result = conclude(task, states)
+    # Which hosts a repair changes, only the stage `triage` finds out.
+    return result | {"waves": {}} if scope.operation.repairs else result
 
 
 def conclude(task: Task, states: list[HostState]) -> TaskResult:

@@ -40,6 +40,7 @@ def apply(task: Task, state: HostState) -> Event:
     _note(history, step, Attempt(step.remedy, round(time.time()), state.survey["boot_id"], fault))
     standing.keep_history(task, state, history)
     if step.remedy == "person":
+        state.proof.checks = step.checks  # no proof follows, and the report and the bundle need the findings
         return events.Unrepaired(needs_a_person(history), tuple(history.condemned))
     if step.remedy != "reboot":
         return events.Replanned(())
