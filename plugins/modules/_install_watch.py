@@ -28,11 +28,13 @@ import compileall
 import contextlib
 import os
 import shutil
+from http import HTTPStatus
 from pathlib import Path
 
+from ..module_utils._gpu import _seen_xids
 from ..module_utils._system._process import HostError
 from ..module_utils._system._secrets import UnloggedModule
-from ..module_utils._watch import _config, _kubelet_login, _kubernetes, _lock, _outcome
+from ..module_utils._watch import _config, _kubelet_login, _kubernetes, _lock, _outcome, _textfile
 from ..module_utils._watch._names import CODE, COMMAND, CONDITION, CONFIG
 
 DRAFT = f"{CODE}.new"
@@ -50,23 +52,28 @@ def install(sources: dict[str, str]) -> None:
 
 
 def remove(module: UnloggedModule) -> None:
-    leftovers = [COMMAND, _outcome.PATH, _lock.PATH, CONFIG]
+    leftovers = [COMMAND, _outcome.PATH, _seen_xids.PATH, _lock.PATH, CONFIG]
+    _textfile.replace("", "")
     with contextlib.suppress(HostError):  # an earlier run has come this far
         config = _config.load()
         leftovers += filter(None, [config["textfile"]])
-        if config["node"]:
-            _remove_condition(module, config)
+        if config["node"] and (fault := _remove_condition(config)):
+            module.warn(f"the Node keeps its condition {CONDITION}, and {CONFIG} stays for the next try: {fault}")
+            leftovers.remove(CONFIG)
     for path in leftovers:
         Path(path).unlink(missing_ok=True)
     for directory in (DRAFT, CODE):
         shutil.rmtree(directory, ignore_errors=True)
 
 
-def _remove_condition(module: UnloggedModule, config: _config.Config) -> None:
+def _remove_condition(config: _config.Config) -> str:
+    """Return why that has failed. A Node that is gone has no condition."""
     try:
         _kubernetes.Kubernetes(_kubelet_login.Login(config["kubeconfig"]), config["node"]).remove_condition()
     except HostError as error:
-        module.warn(f"the Node {config['node']} may keep its condition {CONDITION}: {error}")
+        is_gone = isinstance(error, _kubelet_login.Refused) and error.status == HTTPStatus.NOT_FOUND
+        return "" if is_gone else str(error)
+    return ""
 
 
 def main() -> None:

@@ -30,6 +30,7 @@ EXAMPLES = r"""
 """
 
 import os
+from contextlib import nullcontext
 
 from ansible.module_utils.basic import AnsibleModule
 
@@ -37,12 +38,13 @@ from ..module_utils._components._footprints import SLURMD
 from ..module_utils._system import _systemd
 from ..module_utils._system._process import HostError, run
 from ..module_utils._watch import _lock, _slurm, _standing
-from ..module_utils._watch._names import SERVICE, TIMER
+from ..module_utils._watch._names import COMMAND, SERVICE, TIMER
 
 
 def converge(guard: str | None, quarantine: str | None, *, resume: bool) -> None:
     units = _systemd.units([SLURMD, TIMER])
-    with _lock.held(_lock.MODULES_WAIT):
+    # Without a watch, the lock's file would be left behind.
+    with _lock.held(_lock.MODULES_WAIT) if os.path.exists(COMMAND) else nullcontext():
         before = _standing.read()
         if resume and SLURMD in units:
             _slurm.Slurm(is_the_guards=False).open()

@@ -161,6 +161,12 @@ def test_it_climbs_to_a_reboot_only_with_consent_and_the_next_run_begins_there()
     mend("gpu2")
 
 
+def test_an_image_that_cannot_be_pulled_is_no_cause_for_a_repair():
+    done = run("repair", "gpu2", nvidia_validation_version="nope", nvidia_validation_timeout=8)
+    assert (done.outcome("gpu2"), remedies(done, "gpu2"), cordoned()) == (("failed", "check_failed"), [], set())
+    mend("gpu2")
+
+
 def test_a_stopped_fabric_manager_is_started():
     client.ssh("gpu1", "systemctl stop nvidia-fabricmanager")
     assert (remedies(run("repair", "gpu1").succeeded(), "gpu1"), resets("gpu1")) == (["restart_service"], [])

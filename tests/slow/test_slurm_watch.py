@@ -49,14 +49,16 @@ def test_a_node_that_boots_with_no_module_takes_no_job_and_a_healthy_one_resumes
     slurm.end_job(job)
 
 
-def test_someone_elses_drain_outlives_the_fault():
-    slurm.set_state("slurm2", "DRAIN", "new cables")
+@pytest.mark.parametrize(("state", "then"), [("DRAIN", "IDLE+DRAIN"), ("FAIL", "IDLE+FAIL"), ("DOWN", "DOWN+DRAIN")])
+def test_someone_elses_reason_outlives_the_fault(state, then):
+    slurm.set_state("slurm2", state, "new cables")
     client.set_fault("slurm2", "ecc")
     assert check("slurm2")["state"] == "problem"
     client.clear_faults("slurm2")
     assert check("slurm2")["state"] == "fine"
-    assert slurm.standing("slurm2") == ("IDLE+DRAIN", "new cables")
+    assert slurm.standing("slurm2") == (then, "new cables")
     slurm.set_state("slurm2", "RESUME")
+    slurm.wait_for_state("slurm2", "IDLE")
 
 
 def test_it_serves_as_the_health_check_program():

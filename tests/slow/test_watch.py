@@ -78,6 +78,23 @@ def test_a_reading_that_hangs_closes_nothing_and_report_only_tells():
     run("site", "gpu1").succeeded()
 
 
+def test_an_xid_that_it_has_seen_still_counts_when_dmesg_has_lost_it():
+    client.set_fault("gpu1", "xid")
+    assert check("gpu1")["closed"]
+    client.ssh("gpu1", "mv /opt/lab/faults/xid /opt/lab/faults/old-xid")
+    assert (check("gpu1")["state"], cordoned()) == ("problem", {"gpu1"})
+    client.clear_faults("gpu1")
+    assert not check("gpu1")["closed"]
+
+
+def test_a_wrong_gpu_count_closes_nothing_and_a_textfile_that_moves_is_gone():
+    moved = {"nvidia_watch_textfile": "/var/lib/node_exporter/gpufleet-new.prom", "nvidia_node_gpu_count": 4}
+    assert run("site", "gpu1", **moved).outcome("gpu1") == ("failed", "check_failed")
+    assert (check("gpu1")["state"], cordoned()) == ("fine", set())
+    assert client.ssh("gpu1", "ls /var/lib/node_exporter") == "gpufleet-new.prom"
+    run("site", "gpu1").succeeded()
+
+
 def test_someone_elses_cordon_outlives_the_fault():
     client.kubectl("cordon gpu1")
     client.set_fault("gpu1", "ecc")
@@ -103,6 +120,13 @@ def test_it_keeps_quiet_during_an_upgrade():
         run("site", "gpu2", nvidia_driver_version=NEWEST_580).succeeded()
     assert (loaded_driver("gpu2"), {each.strip() for each in told}, cordoned()) == (NEWEST_580, {"False"}, set())
     assert check("gpu2")["state"] == "fine"
+
+
+def test_it_keeps_quiet_while_a_driver_is_installed_on_an_open_node():
+    run("site", "gpu2", nvidia_driver_state="absent", nvidia_dra_state="absent").succeeded()
+    closings = watch.events("gpu2").count("ClosedByWatch")
+    run("site", "gpu2").succeeded()
+    assert (check("gpu2")["state"], watch.events("gpu2").count("ClosedByWatch")) == ("fine", closings)
 
 
 def test_a_login_plugin_is_of_no_use_to_it_and_the_plan_says_so():

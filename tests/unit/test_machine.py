@@ -113,6 +113,12 @@ def test_a_quarantine_drains_no_node_that_another_run_may_resume(answer, effects
     assert (done, progress.blocker, progress.slot) == (effects, None, "")
 
 
+@pytest.mark.parametrize("surprise", [{}, {"APPLY_ROLE": [events.StepFailed(FAULT, is_broken=False)]}])
+def test_the_watch_keeps_quiet_during_a_first_install_and_no_longer(surprise):
+    done, _ = walk(Change(roles=(DRIVER,), voids_proof=True), **surprise)
+    assert (in_order(done, "SILENCE_WATCH", f"APPLY_ROLE {DRIVER}"), done[-1]) == (True, "HAND_BACK")
+
+
 def test_a_check_that_was_skipped_keeps_the_node_closed():
     done, _ = walk(PROVE=[checked(skipped=["cuda"])])
     assert ("KEEP_CLOSED" in done, "OPEN" in done) == (True, False)

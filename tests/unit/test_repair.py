@@ -11,6 +11,9 @@ from tests.builders import labelled_cluster, plan, survey
 NOW, DAY = 1_800_000_000, 86400
 
 
+NOTHING_ELSE = {f"nvidia_{role}_enabled": False for role in ("toolkit", "dra", "dcgm_exporter")}
+
+
 def sick(code="xid_119", remedy="reset_gpu", gpus=("GPU-a",)):
     return {"health": _results.failed(code, "it is sick", "", remedy=remedy, gpus=gpus)}
 
@@ -56,6 +59,10 @@ def test_only_the_same_gpus_recent_resets_and_reboots_condemn_it(second, relapse
     assert (step.relapsed, step.remedy) == (relapsed, "person" if relapsed else "reset_gpu")
 
 
+def test_a_stopped_service_condemns_nothing():
+    assert next_step(sick(remedy="restart_service"), repair("reboot"), repair("reboot")).remedy == "restart_service"
+
+
 def test_a_release_forgives_and_the_record_reads_back():
     history = History([repair("reset_gpu"), repair("reboot"), repair("person", is_over=False)], ["GPU-a"])
     assert History.of(survey(files={_condemned.REPAIRS_RECORD: history.text()})) == history
@@ -80,9 +87,11 @@ def test_a_replaced_gpu_is_not_condemned(monkeypatch):
     assert list(_condemned.findings(gpus[1:], ())) == []
 
 
-def test_a_condemned_node_cannot_be_opened_by_switching_its_check_off():
+@pytest.mark.parametrize(
+    "off", [{"nvidia_validation_enabled": False}, {"nvidia_driver_state": "absent", **NOTHING_ELSE}]
+)
+def test_a_condemned_node_cannot_be_opened_by_switching_its_check_off_or_removing_its_driver(off):
     facts = survey(files={_condemned.REPAIRS_RECORD: History([], ["GPU-a"]).text()})
-    off = {"nvidia_validation_enabled": False}
     assert [each.reason for each in plan(facts, labelled_cluster(), **off).blockers] == ["condemned"]
     assert plan(facts, labelled_cluster(), **off, nvidia_repair_release=True).blockers == []
 

@@ -8,9 +8,16 @@ from pathlib import Path
 import pytest
 
 from ansible_collections.gpufleet.stack.plugins.module_utils._checks import _results
-from ansible_collections.gpufleet.stack.plugins.module_utils._command import _formats
-from ansible_collections.gpufleet.stack.plugins.module_utils._system._process import HostError
-from ansible_collections.gpufleet.stack.plugins.module_utils._watch import _faults, _kubelet_login, _names, _outcome
+from ansible_collections.gpufleet.stack.plugins.module_utils._command import _formats, _round
+from ansible_collections.gpufleet.stack.plugins.module_utils._gpu import _pci
+from ansible_collections.gpufleet.stack.plugins.module_utils._system._process import Completed, HostError
+from ansible_collections.gpufleet.stack.plugins.module_utils._watch import (
+    _faults,
+    _kubelet_login,
+    _names,
+    _outcome,
+    _slurm,
+)
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._components.watch import code
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.steps import Disruption, disruption_of
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._settings.reading import resolve
@@ -95,6 +102,28 @@ def test_only_an_unmistakable_fault_closes_a_node(checks, state, closes):
 
 def test_a_driver_that_was_removed_is_not_missed():
     assert _faults.that_close(failing("driver_not_loaded"), has_driver_files=False) == []
+
+
+def test_a_node_whose_gpus_are_all_given_to_virtual_machines_needs_no_driver(monkeypatch):
+    monkeypatch.setattr(_pci, "gpus", lambda: [gpu | {"driver": "vfio-pci"} for gpu in converged()["gpus"]])
+    host = {"driver_root": "/", "gpu_count": 0, "timeout": 1}
+    config = {"checks": ["driver", "health"], "host": host, "closes": True, "node": "", "has_slurm": False}
+    assert _formats.for_people(_round.Round(config, at_boot=True).run()) == "There is nothing to check."
+
+
+def test_a_drain_that_someone_gives_during_the_proof_stays(monkeypatch):
+    reasons, updates = ["gpufleet-check: ecc_errors: GPU 0", "new cables"], []
+
+    def scontrol(argv, _timeout):
+        updates.extend(argv[3:] if argv[1] == "update" else [])
+        return f"   State=IDLE+DRAIN\n   Reason={reasons.pop(0)} [root@now]\n"
+
+    monkeypatch.setattr(_slurm, "run", lambda *_: Completed(0, "gpu1", ""))
+    monkeypatch.setattr(_slurm, "check", scontrol)
+    node = _slurm.Slurm(is_the_guards=False)
+    assert node.is_closed
+    node.open()
+    assert (updates, node.is_closed) == ([], False)
 
 
 def test_a_hosts_words_stay_text_in_each_format():

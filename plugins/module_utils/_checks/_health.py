@@ -102,15 +102,20 @@ def check(
     kernel_log: str | None,
     *,
     journal: str | None = "",
+    seen: Collection[str] = (),
     left_out: Collection[str] = (),
     verdicts: Collection[Finding] = (),
     in_pod: bool = False,
 ) -> CheckResult:
-    """`left_out` has the addresses of GPUs whose Xids do not count. `verdicts` are those of earlier repairs."""
+    """Judge the GPUs' readings and the kernel's log.
+
+    `seen` has the codes of the Xids that the watch has seen, and `left_out` the addresses of GPUs whose Xids do not
+    count. `verdicts` are those of earlier repairs.
+    """
     findings = [finding for gpu in gpus for look in (_readings, _absences, _link, _license) for finding in look(gpu)]
     findings += verdicts
     if not in_pod:
-        findings += _logged(gpus, kernel_log or "", journal or "", left_out)
+        findings += _logged(gpus, kernel_log or "", journal or "", seen, left_out)
         findings += _log_gaps(kernel_log, journal)
     caveat = "; a pod cannot read Xids" if in_pod else ""
     result = _results.of_findings(findings) if findings else _results.passed(f"no fault on {len(gpus)} GPU(s){caveat}")
@@ -127,7 +132,9 @@ def _highest_temperature(gpus: list[_smi.Gpu]) -> dict[str, float]:
     return {"highest_temperature_celsius": max(degrees)} if degrees else {}
 
 
-def _logged(gpus: list[_smi.Gpu], kernel_log: str, journal: str, left_out: Collection[str]) -> Iterator[Finding]:
+def _logged(
+    gpus: list[_smi.Gpu], kernel_log: str, journal: str, seen: Collection[str], left_out: Collection[str]
+) -> Iterator[Finding]:
     uuids = {_kernel_log.slot(gpu.address): [gpu.uuid] for gpu in gpus}
     ignored = set(map(_kernel_log.slot, left_out))
     current = [event for event in _kernel_log.events(kernel_log, gpus) if event.address not in ignored]
@@ -141,7 +148,7 @@ def _logged(gpus: list[_smi.Gpu], kernel_log: str, journal: str, left_out: Colle
         if event in current or event.address in ignored:
             continue
         message, which = f"{event.message}, seen only in the journal", uuids.get(event.address, [])
-        if event.is_recovery and event.address not in says_itself:
+        if event.code in seen or (event.is_recovery and event.address not in says_itself):
             yield _advised(event.code, message, event.advice, which)
         elif event.advice.remedy in ("reset_gpu", "reboot"):
             yield warning(event.code, message, REBOOT_UNLESS_RESET, gpus=which)

@@ -44,10 +44,11 @@ def _lines(outcome: Outcome) -> Iterator[str]:
     for name, check in outcome["checks"].items():
         if check["status"] != "pass":
             yield f"{name} {check['status']}: {check['message']}. {check['fix']}".rstrip()
-    if not outcome["checks"]:
+    if outcome["state"] == FINE:
+        names = ", ".join(outcome["checks"])
+        yield f"No fault was found by {names}." if names else "There is nothing to check."
+    elif not outcome["checks"]:
         yield f"Not checked: {outcome['message']}."
-    elif outcome["state"] == FINE:
-        yield f"No fault was found by {', '.join(outcome['checks'])}."
     if outcome["closed"]:
         yield "The watch has closed the node."
     if outcome["waits_for"]:

@@ -9,16 +9,15 @@ import signal
 import time
 
 from .._gpu._driver import WATCH_VARIABLE
-from .._system import _files
 from .._system._process import HostError
-from .._watch import _config, _lock, _outcome
+from .._watch import _config, _lock, _outcome, _textfile
 from .._watch._config import Config
 from .._watch._outcome import Outcome
 from . import _formats
 from ._round import Round
 
 # As node-problem-detector reads them.
-EXIT_CODES = {_outcome.FINE: 0, _outcome.QUIET: 0, _outcome.PROBLEM: 1, _outcome.UNKNOWN: 2}
+EXIT_CODES = {_outcome.FINE: 0, _outcome.PROBLEM: 1, _outcome.UNKNOWN: 2, _outcome.QUIET: 2}
 BOOT_DEADLINE = 100
 # In times the timeout of one program. A round calls a few of them, one after another.
 TIMEOUTS_OF_A_ROUND = 5
@@ -77,9 +76,12 @@ def _run_alone(config: Config, *, at_boot: bool) -> Outcome:
         if not has_lock:
             raise HostError(f"another check has not ended within {seconds} s")
         outcome = _round_within(seconds, config, at_boot=at_boot)
+        try:
+            _textfile.replace(config["textfile"], _formats.for_prometheus(outcome))
+        except OSError as error:
+            trouble = f"{config['textfile']} cannot be written: {error.strerror}"
+            outcome["trouble"] = "; ".join(filter(None, (outcome["trouble"], trouble)))
         _outcome.keep(outcome)
-        if config["textfile"]:
-            _write_textfile(config["textfile"], outcome)
     return outcome
 
 
@@ -101,13 +103,3 @@ def _round_within(seconds: int, config: Config, *, at_boot: bool) -> Outcome:
 
 def _deadline(config: Config) -> int:
     return TIMEOUTS_OF_A_ROUND * int(config["host"]["timeout"]) + 60
-
-
-def _write_textfile(path: str, outcome: Outcome) -> None:
-    try:
-        _files.write(path, _formats.for_prometheus(outcome))
-    except OSError as error:
-        outcome["trouble"] = "; ".join(
-            filter(None, (outcome["trouble"], f"{path} cannot be written: {error.strerror}"))
-        )
-        _outcome.keep(outcome)

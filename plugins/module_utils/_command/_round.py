@@ -12,7 +12,7 @@ from .._checks import _proof, _results
 from .._checks._inspection import Inspection
 from .._checks._results import CheckResult, ReportedFinding
 from .._components._registry import CHECKS
-from .._gpu import _driver
+from .._gpu import _driver, _pci, _seen_xids
 from .._system._files import read
 from .._system._process import HostError
 from .._validation import run_checks
@@ -38,15 +38,25 @@ class Round:
 
     def run(self) -> Outcome:
         if _standing.is_being_changed(self._standing):
-            return _outcome.saying(_outcome.QUIET, "a run of gpufleet.stack is changing the node")
-        if self._at_boot:
-            _wait_for_the_module()
+            quiet = _outcome.saying(_outcome.QUIET, "a run of gpufleet.stack is changing the node")
+            return {**quiet, "closed": bool(self._last and self._last["closed"])}
         self._host = self._inspection()
-        self._checks = run_checks(self._host, [name for name in self._config["checks"] if not CHECKS[name].costly], {})
+        # A node whose GPUs are all given to virtual machines needs no driver.
+        if not self._host.on_bus or len(_pci.left_out(self._host.on_bus)) < len(self._host.on_bus):
+            self._run_cheap_checks()
         outcome, last = _outcome.of_checks(self._checks), self._last
         if last and not self._closing_faults() and _is_no_news(outcome, last):
             return {**outcome, "told": last["told"]}
         return self._settle()
+
+    def _run_cheap_checks(self) -> None:
+        names = [name for name in self._config["checks"] if not CHECKS[name].costly]
+        if self._at_boot:
+            _wait_for_the_module()
+            # Fabric Manager may take minutes, and its faults close no node.
+            names = [name for name in names if name != "fabric"]
+        self._checks = run_checks(self._host, names, {})
+        _seen_xids.note(finding["code"] for finding in _faults.failures(self._checks))
 
     def _inspection(self) -> Inspection:
         host = Inspection(**self._config["host"], keeps_history=True)
@@ -102,13 +112,13 @@ class Round:
             time.sleep(1)
 
     def _lack_of_proof(self, scheduler: Scheduler) -> str:
-        """Run the costly checks too, and say which checks have not passed in this very round."""
+        """Run the remaining checks too, and say which checks have not passed in this very round."""
         names = self._config["checks"]
-        if not _not_passed(self._checks) and (costly := [name for name in names if name not in self._checks]):
+        if not _not_passed(self._checks) and (left := [name for name in names if name not in self._checks]):
             # At boot the pods are still listed, and none runs yet.
             if not self._at_boot and scheduler.has_jobs():
                 return "its jobs to end, so that the GPUs can be proven"
-            self._checks |= self._recent_failures(costly) or run_checks(self._host, costly, {})
+            self._checks |= self._recent_failures(left) or run_checks(self._host, left, {})
         if lacking := _not_passed(self._checks):
             return f"{', '.join(lacking)} to pass"
         return "" if names else "a check that is on"

@@ -8,7 +8,7 @@ import time
 from .._checks import _condemned, _fabric, _health, _proof
 from .._checks._inspection import REBOOT, Inspection
 from .._checks._results import CheckResult, failed, measured, passed
-from .._gpu import _driver, _kernel_log, _pci, _resets, _smi
+from .._gpu import _driver, _kernel_log, _pci, _resets, _seen_xids, _smi
 from .._runtimes import _cdi
 from .._system import _boot, _systemd
 from ._declaration import Check, Declaration, Footprint
@@ -52,7 +52,8 @@ def check_health(host: Inspection) -> CheckResult:
     gpus = host.gpus_after(lambda gpus: time.monotonic() < LICENSE_SECONDS and _health.lacks_license(gpus))
     journal = _resets.since(_kernel_log.journal(host.timeout), _resets.JOURNAL)
     verdicts = [] if host.settings.get(RELEASE) else list(_condemned.findings(gpus, host.condemned_gpus))
-    return _health.check(gpus, host.kernel_log, journal=journal, left_out=_pci.left_out(host.on_bus), verdicts=verdicts)
+    seen, left_out = _seen_xids.codes(), _pci.left_out(host.on_bus)
+    return _health.check(gpus, host.kernel_log, journal=journal, seen=seen, left_out=left_out, verdicts=verdicts)
 
 
 def check_fabric(host: Inspection) -> CheckResult:

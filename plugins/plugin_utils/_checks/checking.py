@@ -20,7 +20,7 @@ CLUSTER_CHECKS = {name: run for each in COMPONENTS.values() for name, run in eac
 ASK_THE_SERVER = "Check the API server, and the permissions of the account that runs the playbook."
 
 # What a check waits for in vain may come with new pods of ours, but for these.
-NOT_FOR_A_RESTART = ("cluster_failed", "pod_outdated")
+NOT_FOR_A_RESTART = ("cluster_failed", "image_unavailable", "pod_missing", "pod_outdated", "pod_unschedulable")
 
 
 def run(

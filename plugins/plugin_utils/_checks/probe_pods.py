@@ -13,7 +13,7 @@ from .._kube.api import Api, ClusterError
 from .._manifests import manifests
 from .._model import names, roles
 from .._model.cluster import Object
-from .._model.cluster_checks import CheckedNode, NotYet, View
+from .._model.cluster_checks import CheckedNode, NotYet, View, code_of_trouble
 from .._model.settings import Settings
 from . import grants, probe_specs
 from .grants import Grant
@@ -61,7 +61,7 @@ class ProbePods:
         fix = next(
             (fix for sign, fix in FIXES.items() if re.search(sign, trouble)), "Read the events of our namespace."
         )
-        raise NotYet("test_pod_stuck", f"the test pod has not finished: {trouble}", fix)
+        raise NotYet(code_of_trouble(trouble, "test_pod_stuck"), f"the test pod has not finished: {trouble}", fix)
 
     def clean_up(self, node: str = "") -> None:
         for name in [node] if node else list(self._started):

@@ -9,7 +9,7 @@ from .._kube import events, reading
 from .._kube.api import POLICY_FIX, Api
 from .._model import names, roles
 from .._model.cluster import Cluster, Device, Node, Pod
-from .._model.cluster_checks import CheckedNode, NotYet
+from .._model.cluster_checks import CheckedNode, NotYet, code_of_trouble
 
 EXPORTER_PORT = 9400
 PARALLEL_SCRAPES = 32
@@ -65,7 +65,9 @@ class LiveView:
                 raise NotYet("pod_outdated", f"pod {pod} still has the earlier settings", fix)
             if pod.trouble:
                 fix = f"Run kubectl describe pod -n {pod.namespace} {pod.name}."
-                raise NotYet("pod_not_ready", f"pod {pod} is not ready: {pod.trouble}", fix)
+                raise NotYet(
+                    code_of_trouble(pod.trouble, "pod_not_ready"), f"pod {pod} is not ready: {pod.trouble}", fix
+                )
         return pods[0]
 
     @cached_property

@@ -1,5 +1,6 @@
 """What a check that goes through the API server works on: one Node, and one look at the cluster."""
 
+import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -17,6 +18,13 @@ class NotYet(Exception):
     def __init__(self, code: str, message: str, fix: str) -> None:
         super().__init__(message)
         self.code, self.fix = code, fix
+
+
+def code_of_trouble(trouble: str, otherwise: str) -> str:
+    """Tell a pod that the cluster keeps from starting from one whose node may be at fault."""
+    if re.search(r": (ErrImage|ImagePull|InvalidImageName)", trouble):
+        return "image_unavailable"
+    return "pod_unschedulable" if trouble.startswith("it is unschedulable") else otherwise
 
 
 @dataclass

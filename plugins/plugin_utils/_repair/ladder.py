@@ -22,6 +22,7 @@ NOT_FOR_REPAIR = frozenset(
         *("fabric_manager_missing", "fabric_manager_mismatch", "cdi_spec_stale", "runtime_unconfigured"),
         *("not_installed", "pod_outdated", "counters_dropped", "not_bound_to_vfio", "no_vgpu_type"),
         *("refused_by_policy", "cluster_refused", "cluster_failed"),
+        *("image_unavailable", "pod_missing", "pod_unschedulable"),
     }
 )
 SUMMARIES = {
@@ -54,8 +55,9 @@ def next_step(checks: Mapping[str, CheckResult], history: History, boot: str, no
     if not findings:
         return None
     gpus = sorted({finding["gpu"] for finding in findings if finding["gpu"]}) or [WHOLE_NODE]
-    relapsed = [] if history.current else [gpu for gpu in gpus if _repairs_lately(history, gpu, now) >= MOST_REPAIRS]
     asked = max(RUNGS.index(finding["remedy"]) for finding in findings)
+    is_new_and_grave = not history.current and asked > RUNGS.index("restart_service")
+    relapsed = [gpu for gpu in gpus if is_new_and_grave and _repairs_lately(history, gpu, now) >= MOST_REPAIRS]
     rung = len(RUNGS) if relapsed else max(asked, _highest_tried(history.current, boot) + 1)
     remedy = RUNGS[min(rung, len(RUNGS) - 1)]
     return ApplyRemedy(

@@ -19,6 +19,7 @@ MOST_PROOFS = 3
 # A node that would not survive a reboot still works today, and so may go back to its earlier state.
 ONLY_ABOUT_THE_NEXT_BOOT = frozenset({"next_boot"})
 BEFORE_THE_DRAIN = (Action.COMPARE_WITH_PLAN, Action.EXAMINE, Action.DOWNLOAD, Action.NOTE_CLOSED)
+AT_WORK = (Phase.PREPARING, Phase.CHANGING, Phase.ROLLING_BACK)
 CLOSING = (Action.NOTE_CLOSED, Action.CONFIRM_SLOT, Action.RUN_DRAIN_TASKS, Action.CORDON, Action.DRAIN)
 
 
@@ -41,7 +42,11 @@ def advance(change: Change, progress: Progress, event: Event) -> Progress:
     """`event` is what came of the effect that was due. A node that is only planned starts with Done."""
     if isinstance(event, events.SlotTaken) and progress.phase is not Phase.QUARANTINING:
         return replace(stop(progress, event.blocker), slot="", holds_slot=False)
-    return _TRANSITIONS[progress.phase](change, progress, event)
+    after = _TRANSITIONS[progress.phase](change, progress, event)
+    ends_outside_guard = after.phase is Phase.DONE and progress.phase in AT_WORK and not after.slot
+    if ends_outside_guard and change.voids_proof and not isinstance(event, events.Lost):
+        return _enter(after, Phase.OPENING, Action.HAND_BACK)  # its watch was silenced
+    return after
 
 
 def stop(progress: Progress, blocker: Blocker) -> Progress:
@@ -220,7 +225,7 @@ def _prepare(change: Change, progress: Progress) -> Progress:
         effects += CLOSING
     if progress.holds_slot:
         effects.append(Action.CONFIRM_SLOT)
-    if change.closes or (progress.is_resumed and progress.slot_closes):
+    if change.voids_proof or (progress.is_resumed and progress.slot_closes):
         effects.append(Action.SILENCE_WATCH)
     effects.append(Action.STOP_OUR_PODS)
     # Both are on the host before the ledger says "changing", so a run that finds it so can trust them.
@@ -502,7 +507,8 @@ def _while_opening(_change: Change, progress: Progress, event: Event) -> Progres
     if action is Action.MARK_OPENING:
         progress = replace(progress, slot=OPENING)
     if action is not Action.RELEASE_SLOT:
-        return _without_first_effect(progress)
+        progress = _without_first_effect(progress)
+        return progress if progress.effects else _enter(progress, Phase.DONE)
     progress = replace(progress, slot="", slot_closes=False, holds_slot=False, is_closed=False, has_waited=False)
     if progress.asks_again:
         return _give_way(replace(progress, blocker=None, asks_again=False))

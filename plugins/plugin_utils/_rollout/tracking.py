@@ -42,6 +42,12 @@ class Rollout:
         """They are meant for another target now. Those that were done stay in its count."""
         self.due -= set(map(short_name, nodes))
 
+    def forget(self, nodes: Collection[str]) -> None:
+        """They need nothing. If no other is left to do, the count begins anew."""
+        self.give_up(nodes)
+        if not self.due:
+            self.done = set()
+
     def is_old_news(self, now: float) -> bool:
         if not (self.due or self.done):
             return True

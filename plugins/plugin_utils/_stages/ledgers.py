@@ -79,8 +79,7 @@ def admit(task: Task, group: Group) -> None:
             state.plan.steps = []
             state.stop(held(state.settings.nvidia_node_hold))
         elif is_for_another_run(state, group.ledger) or _is_finished_by_the_aborted_run(state, group.ledger):
-            slot = state.observed.slot
-            state.stop(node_taints.still_held(slot.hold) if slot and slot.hold else node_taints.closed_by_another_run())
+            state.stop(node_taints.left_to_another_run(state.observed.slot))
         elif state.plan.blockers:
             _hold_back(state, state.plan.blockers[0])
     states = [state for state in group.states if not state.blocker]

@@ -11,6 +11,8 @@ from .._model import names, roles, taints
 from .._model.blockers import Blocker, Unfit
 from .._model.checks import NOT_NEEDED_BY_JOBS
 from .._model.cluster import Cluster, Node
+from .._model.operations import REPAIR
+from .._rollout.budget import Slot
 from .._rollout.machine import ONLY_ABOUT_THE_NEXT_BOOT
 from . import state as store
 from .match_nodes import CLUSTER
@@ -47,13 +49,15 @@ def is_anothers(state: HostState, node: Node) -> bool:
     return bool(node.closure) and not state.progress.holds_slot
 
 
-def closed_by_another_run() -> Blocker:
-    message = "it is in the middle of a change, so it is left alone"
-    return Blocker("node_closed", message, "Let that run end, or run it again to finish the change.", "deferred")
-
-
-def still_held(reason: str) -> Blocker:
-    return Blocker("node_closed", f"it is still closed for its repair: {reason}", "Run site to open it.", "deferred")
+def left_to_another_run(slot: Slot | None) -> Blocker:
+    message, fix = "it is in the middle of a change", "Let that run end, or run it again to finish the change."
+    if slot and slot.hold:
+        return Blocker(
+            "node_closed", f"it is still closed for its repair: {slot.hold}", "Run site to open it.", "deferred"
+        )
+    if slot and slot.target == REPAIR.target_prefix:
+        message, fix = "it is in the middle of a repair", "Let that run end, or run repair again."
+    return Blocker("node_closed", f"{message}, so it is left alone", fix, "deferred")
 
 
 def quarantine(state: HostState, node: Node) -> nodes.Change:

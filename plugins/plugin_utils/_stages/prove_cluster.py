@@ -75,7 +75,7 @@ def _prove_and_lift_taints(task: Task, api: Api, members: list[HostState]) -> bo
     for state in members:
         state.latest_node = node = known.live.get(state.node)
         if node and node_taints.is_anothers(state, node):
-            state.stop(node_taints.closed_by_another_run())
+            state.stop(node_taints.left_to_another_run(state.observed.slot))
         else:
             ours.append(state)
     prove(task, api, known, ours, then=lambda state: known.update(state, node_taints.after_checks))

@@ -7,7 +7,7 @@ from ...module_utils._checks import _results
 from ...module_utils._components._registry import CHECKS
 from .._model import hardware
 from .._model.blockers import Blocker
-from .._model.operations import PLAN
+from .._model.operations import PLAN, REPAIR
 from .._model.roles import CLUSTER_ROLES, GUARD, VALIDATION
 from .._model.steps import Step, disruption_of
 from .._model.wording import moment
@@ -82,7 +82,9 @@ def _notes_on_access(state: HostState) -> list[str]:
     if node and node.closure and not node.cordoned:
         notes.append("someone has uncordoned the Node in the middle of a change; a run of site finishes that")
     elif node.closure if node else state.progress.slot_closes:
-        notes.append("the node stays closed until a run of site proves it")
+        slot = state.observed.slot
+        is_in_repair = state.scope.operation.repairs or (slot and slot.target == REPAIR.target_prefix)
+        notes.append(f"the node stays closed until a run of {'repair or site' if is_in_repair else 'site'} proves it")
     if node and state.proof.is_reached and node_taints.is_gated(state, node):
         notes.append("the gate taint stays until validate, or site with every role, proves the Node")
     if node and node_taints.is_quarantined(node):

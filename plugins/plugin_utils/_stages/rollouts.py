@@ -73,9 +73,11 @@ def _enter(states: list[HostState], ledger: Ledger) -> Ledger:
         if due and not due[0].settings.nvidia_rollout_abort:
             _join(ledger.rollouts.setdefault(target, Rollout()), due, ledger)
         if rollout := ledger.rollouts.get(target):
-            rollout.note_plan(
-                due=[state.member for state in due], done=[state.member for state in members if _is_done(state)]
-            )
+            done = [state.member for state in members if _is_done(state)]
+            if members[0].scope.operation.repairs:  # it counts only the nodes that are sick at the same time
+                rollout.forget(done)
+                done = []
+            rollout.note_plan(due=[state.member for state in due], done=done)
         if members[0].scope.is_whole:  # only a whole run knows that a node is no longer meant for another target
             moved = [state.member for state in members if not state.blocker]
             for other in ledger.rollouts.keys() - {target}:

@@ -9,6 +9,7 @@ from .._kube.api import ClusterError
 from .._model import verdicts
 from .._model.cluster import Node
 from .._model.names import QUARANTINE_ANNOTATION
+from .._model.operations import REPAIR
 from .._model.settings import on_controller
 from .._model.wording import moment
 from .._planning import pool_choice
@@ -83,9 +84,8 @@ def _of_node(state: HostState, node: Node, ledger: Ledger) -> Report:
     if node_taints.is_gated(state, node):
         entry["gated"] = "it has the gate taint until it is proven"
     if node_taints.is_quarantined(node):
-        entry["quarantined"] = node.noted(QUARANTINE_ANNOTATION, {"reason": why_unproven or "a check has failed"})[
-            "reason"
-        ]
+        note = node.noted(QUARANTINE_ANNOTATION, {"reason": why_unproven or "a check has failed"})
+        entry["quarantined"] = note["reason"]
     return entry
 
 
@@ -113,7 +113,10 @@ def _entry(driver: str, checked_at: str, why_unproven: str, slot: Slot | None, l
         why_unproven = "its change is not proven yet"
     if slot and slot.closes and not slot.hold:
         is_left = not liveness.is_alive(slot.run, ledger) and slot.phase != WAITING
-        closed = "a run has left it so; site goes on from there" if is_left else WHAT_A_SLOT_SAYS.get(slot.phase, "")
+        playbook = REPAIR.name if slot.target == REPAIR.target_prefix else "site"
+        closed = (
+            f"a run has left it so; {playbook} goes on from there" if is_left else WHAT_A_SLOT_SAYS.get(slot.phase, "")
+        )
     return {
         "driver_version": driver,
         "proven": not why_unproven,

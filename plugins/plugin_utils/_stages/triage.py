@@ -67,7 +67,7 @@ def _plan_remedy(state: HostState, cluster: Cluster) -> None:
     step = ladder.next_step(state.proof.checks, history, state.survey["boot_id"], time.time())
     if not step:
         if slot and not (slot.target == REPAIR.target_prefix or slot.sick_with):
-            raise node_taints.closed_by_another_run()
+            raise node_taints.left_to_another_run(slot)
         return
     if not (state.settings.has_ssh and state.survey["is_root"]):
         raise Blocker("needs_root", "it is sick, and a repair needs root on the host", "Give us a login, or see to it.")

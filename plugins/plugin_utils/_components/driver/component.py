@@ -38,10 +38,9 @@ class Driver(Component):
 
     def require_means_for_checks(self, host: Host, result: Plan) -> None:
         is_condemned = host.condemned_gpus or _condemned.in_record(host.survey["files"].get(REPAIRS_RECORD, ""))
-        is_free = host.settings.nvidia_repair_release or host.settings.removes_driver
-        if is_condemned and not is_free and "health" not in result.checks_on_host:
+        if is_condemned and not host.settings.nvidia_repair_release and "health" not in result.checks_on_host:
             message = "repair has condemned a GPU, and only the check health can tell whether it has been replaced"
-            raise Blocker("condemned", message, "Run with that check on, or with nvidia_repair_release: true.")
+            raise Blocker("condemned", message, "Keep the driver and that check, or set nvidia_repair_release: true.")
 
     def why_check_is_needless(self, check: str, host: Host) -> str:
         if check == "fabric" and host.settings.has_ssh:

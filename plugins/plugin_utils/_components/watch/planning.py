@@ -43,6 +43,7 @@ def _config_of(host: Host) -> _config.Config:
     node = host.node if not means["login_fault"] else None
     options = checks.options(settings)
     options["settings"][RELEASE] = False  # that is the user's word for one run
+    options["gpu_count"] = 0  # as many as were proven: a wrong setting must not close every node
     return {
         "format": _config.FORMAT,
         "interval": settings.nvidia_watch_interval,

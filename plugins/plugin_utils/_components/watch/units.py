@@ -19,7 +19,7 @@ LogLevelMax=notice
 SERVICE_TEXT = f"""\
 [Unit]
 Description=Check the GPUs
-After={AT_BOOT}
+After={AT_BOOT} nvidia-fabricmanager.service
 StartLimitIntervalSec=0
 
 {ONE_ROUND}ExecStart={COMMAND} --quiet
