@@ -199,7 +199,7 @@ def test_a_fault_that_stays_ends_closed_with_a_bundle(node, faults, tried, tmp_p
     try:
         assert (done.outcome(node), remedies(done, node)) == (("failed", "needs_person"), tried.split()), done.output
         assert "kernel.log.gz" in watch.bundle(done.host(node)["bundle"])
-        assert run("status").status["nodes"][node]["closed"]
+        assert run("status", node).status["nodes"][node]["closed"]
         assert cordoned() == {node} & set(NODES)
         if faults == "remap-failed":  # it waits for its person
             again = run("repair", node, nvidia_report_dir=str(tmp_path))

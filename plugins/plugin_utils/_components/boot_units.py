@@ -14,6 +14,25 @@ SCHEDULERS = (*KUBELETS, SLURMD)
 CONSUMERS = (REFRESH_UNIT, *MONITORS, *KUBELETS, "docker.service", SLURMD)
 
 
+def head(description: str, *after: str) -> str:
+    """Return the text of such a unit, up to its commands."""
+    earlier = ("systemd-modules-load.service", "nvidia-persistenced.service", "nvidia-fabricmanager.service", *after)
+    return f"""\
+[Unit]
+Description={description}
+After={" ".join(earlier)}
+Before={" ".join(CONSUMERS)}
+
+[Install]
+WantedBy=multi-user.target
+
+[Service]
+Type=oneshot
+TimeoutStartSec=900
+# A GPU that fails does not hold up the others.
+"""
+
+
 def smi_lines(settings: Settings, commands: list[list[str]]) -> str:
     """Return a line for each call of nvidia-smi. systemd goes on after one that fails."""
     root = settings.nvidia_driver_root.rstrip("/")

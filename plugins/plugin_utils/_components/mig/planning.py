@@ -21,20 +21,7 @@ from .steps import SetLayout, SetLayoutAfterReboot
 UNIT_PATH = _systemd.unit_path(MIG_AT_BOOT)
 # The GPUs whose mode we are turning on, until the unit names them. A mode that stays pending ends the run before that.
 CLAIM_PATH = f"{STATE_DIRECTORY}/nvidia_mig_pending.json"
-UNIT = f"""\
-[Unit]
-Description=Create the MIG instances, which outlive neither a boot nor a reload of the driver
-After=systemd-modules-load.service nvidia-persistenced.service nvidia-fabricmanager.service
-Before={" ".join(boot_units.CONSUMERS)}
-
-[Install]
-WantedBy=multi-user.target
-
-[Service]
-Type=oneshot
-TimeoutStartSec=900
-# A GPU that fails does not hold up the others.
-"""
+UNIT = boot_units.head("Create the MIG instances, which outlive neither a boot nor a reload of the driver")
 
 
 def plan(host: Host, result: Plan) -> list[Step]:

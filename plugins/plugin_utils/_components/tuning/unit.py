@@ -14,20 +14,7 @@ from .steps import WriteFirst
 
 ROLE = TUNING.role
 PATH = _systemd.unit_path(TUNING_AT_BOOT)
-HEAD = f"""\
-[Unit]
-Description=Tune the GPUs, whose limits outlive neither a boot nor a reload of the driver
-After=systemd-modules-load.service nvidia-persistenced.service nvidia-fabricmanager.service {MIG_AT_BOOT}
-Before={" ".join(boot_units.CONSUMERS)}
-
-[Install]
-WantedBy=multi-user.target
-
-[Service]
-Type=oneshot
-TimeoutStartSec=900
-# A GPU that fails does not hold up the others.
-"""
+HEAD = boot_units.head("Tune the GPUs, whose limits outlive neither a boot nor a reload of the driver", MIG_AT_BOOT)
 
 
 def steps(host: Host, gpus: dict[str, _tuning.Values]) -> list[Step]:
