@@ -290,7 +290,7 @@ class Promises:
             (each, other)
             for each in world.runs
             for other in each.states.values()
-            if other.progress.holds_slot and other is not state
+            if other.progress.holds_slot and other is not state and other.progress.phase is not Phase.QUARANTINING
         ]
         is_down = self.is_closed(name) or world.cluster.is_quarantined(name)
         if not is_down and (world.has_cluster or not before.slot):

@@ -90,10 +90,12 @@ class World:
         if any(slot.target.startswith(("maintain", "repair")) for slot in self.ledger().slots.values()):
             # Site leaves such a node to maintain or repair, unless it is told to open it.
             self._run_quietly(abort=True)
-        if self.has_watch or self.variables["nvidia_validation_quarantine"]:
-            # One that is closed for a fault and has no steps opens in the last play, and is in the budget until then.
-            self._run_quietly(retry=True, release=True)
-        self._assert_at_rest(self._run_quietly(retry=True, release=True))
+        run = self._run_quietly(retry=True, release=True)
+        # A node that is closed for a fault is in the budget until it opens, and so may keep others for the next run.
+        for _ in self.hosts if self.has_watch or self.variables["nvidia_validation_quarantine"] else ():
+            if any(each["status"] != "ready" for each in run.report["hosts"].values()):
+                run = self._run_quietly(retry=True, release=True)
+        self._assert_at_rest(run)
         writes, changes = self.cluster.writes, [host.changes for host in self.hosts.values()]
         self._assert_at_rest(self._run_quietly())
         assert (self.cluster.writes, [host.changes for host in self.hosts.values()]) == (writes, changes)
