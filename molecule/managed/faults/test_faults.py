@@ -32,7 +32,7 @@ def test_a_fault_is_found_from_a_pod_and_only_site_lifts_the_quarantine(run):
         ("blocked", "bad_workload_type"),
     )
     client.clear_faults("by-api")
-    run("validate", "by-api").succeeded()
+    assert run("validate", "by-api").outcome("by-api") == ("deferred", "quarantined")
     assert taints("by-api") == ["gpufleet.stack/failed"]
     run("site", "by-api").succeeded()
     assert taints("by-api") == []
