@@ -20,7 +20,11 @@ generate = PYTHONPATH=collections $(BIN)/python $(1) > .venv/generated && mv .ve
 demo: setup
 	$(BIN)/python -m lab demo $(NODES)
 
-test: lint test-unit test-lab
+# The lab mostly waits, so the unit tests run beside it. Their output comes last.
+test: setup .venv/bundle
+	$(MAKE) test-unit > .venv/unit.log 2>&1 & \
+	$(MAKE) lint test-lab; status=$$?; \
+	wait $$! || status=1; cat .venv/unit.log; exit $$status
 
 lint: setup lint-collection
 	$(BIN)/ruff check
