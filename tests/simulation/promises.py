@@ -236,7 +236,7 @@ class Promises:
             for other in self.rounds.values():
                 other.failed.discard(state.name)
         if before.phase is Phase.PROVING and progress.phase is Phase.OPENING and not state.blocker:
-            known.has_canary |= not before.sick_with or before.has_given_way
+            known.has_canary |= not before.sick_with or before.has_given_way or run.order.playbook == "repair"
         if before.holds_slot and progress.phase is Phase.DONE and (run, state.name) not in self.world.failed_requests:
             self._after_change(run, state)
 
@@ -292,7 +292,8 @@ class Promises:
             for other in each.states.values()
             if other.progress.holds_slot and other is not state and other.progress.phase is not Phase.QUARANTINING
         ]
-        is_down = self.is_closed(name) or world.cluster.is_quarantined(name)
+        # A quarantine keeps to no budget, so a node whose drain tasks have failed in one may be closed later too.
+        is_down = self.is_closed(name) or world.cluster.is_quarantined(name) or name in self.quarantined
         if not is_down and (world.has_cluster or not before.slot):
             closed = {node for node in world.hosts if self.is_closed(node)} | {other.name for _, other in others}
             # No run can know of a drain that came after its survey, or on a host that it does not survey.

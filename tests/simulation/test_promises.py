@@ -32,7 +32,7 @@ def test_every_history_keeps_the_promises_and_ends_converged():
 
 def test_the_histories_that_once_broke_a_promise():
     """They are rare, and so are named. A change to the model gives them other histories."""
-    assert not histories.first_failure([370, 1305, 1362, 1511, 3828])
+    assert not histories.first_failure([370, 1305, 1362, 1511, 3828, 20113, 28354])
 
 
 def test_a_seed_gives_one_history():
