@@ -89,7 +89,8 @@ def _spare_all_if_too_many(states: list[HostState], cluster: Cluster) -> None:
         return
     names = {state.member for state in sick}
     if sick[0].node:  # --limit may hide most of them
-        others = (node for name, node in cluster.nodes.items() if name not in {state.node for state in states})
+        diagnosed = {state.node for state in states}
+        others = (node for name, node in cluster.nodes.items() if name not in diagnosed)
         names |= {node.name for node in others if not node.closure and node_taints.is_known_to_be_sick(node)}
     setting = sick[0].settings.nvidia_repair_max_nodes
     most = budget.share(setting, len(availability.limits(sick[0]).fleet))
