@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from lab import debs, layout, rpms
-from lab.catalog import archives, dcgm, drivers, keyring, toolkit
+from lab.catalog import archives, dcgm, drivers, keyring, nccl, toolkit
 from lab.packages import Package, signing_key
 from lab.shell import cached, run, say
 from lab.spec import SYSTEMS
@@ -31,7 +31,7 @@ INPUTS = (
     "rpms.py",
     "repositories.py",
     "node/__init__.py",
-    "node/libcuda.c",
+    "node/*.c",
     "node/metrics.py",
 )
 
@@ -61,7 +61,9 @@ def _cuda(root: Path) -> None:
             packages.append(keyring.package(distro, (root / "cuda/key.gpg").read_bytes()))
             debs.flat_repository(place(distro), packages, key)
         rpms.repository(
-            place("rhel10"), [*drivers.for_rpm(), *dcgm.engine(), dcgm.exporter(), *toolkit.packages()], key
+            place("rhel10"),
+            [*drivers.for_rpm(), *dcgm.engine(), dcgm.exporter(), *nccl.for_rpm(), *toolkit.packages()],
+            key,
         )
     for distro in ("rhel9", "amzn2023"):
         shutil.copytree(place("rhel10"), place(distro))
@@ -72,11 +74,11 @@ def _cuda(root: Path) -> None:
 
 def _deb_packages() -> dict[str, list[Package]]:
     everywhere = [*dcgm.engine(), *toolkit.packages()]
-    on_ubuntu = [*everywhere, dcgm.exporter(), replace(archives.DEB_DKMS, version="1:3.2.2-1ubuntu1")]
+    on_ubuntu = [*everywhere, dcgm.exporter(), *nccl.for_deb(), replace(archives.DEB_DKMS, version="1:3.2.2-1ubuntu1")]
     return {
-        # Whether the exporter is packaged for every system is unknown, so one goes without.
+        # Whether the exporter and NCCL are packaged for every system is unknown, so one goes without.
         "debian12": [*drivers.for_debian(drivers.VERSIONS, drivers.FROM_CONTRIB), *everywhere],
-        "debian13": [*drivers.for_debian(drivers.LATER_VERSIONS), *everywhere, dcgm.exporter()],
+        "debian13": [*drivers.for_debian(drivers.LATER_VERSIONS), *everywhere, dcgm.exporter(), *nccl.for_deb()],
         "ubuntu2204": [*drivers.for_ubuntu(drivers.VERSIONS), *on_ubuntu],
         "ubuntu2404": [*drivers.for_ubuntu(drivers.VERSIONS), *on_ubuntu],
         "ubuntu2604": [*drivers.for_ubuntu(drivers.LATER_VERSIONS), *on_ubuntu],

@@ -100,7 +100,13 @@ def report(hosts, **changes):
     fail_on = changes.get("fail_on", ["failed", "unreachable", "blocked", "unproven", "deferred"])
     ok = changes.get("finished", True) and not any(each["status"] in fail_on for each in hosts.values())
     run = {"format": 1, "ok": ok, "finished": True, "playbook": "site", "check_mode": False}
-    run |= {"fail_on": fail_on, "started": "2026-12-29T03:00:00Z", "ended": "2026-12-29T03:04:00Z", "rollouts": []}
+    run |= {
+        "fail_on": fail_on,
+        "started": "2026-12-29T03:00:00Z",
+        "ended": "2026-12-29T03:04:00Z",
+        "rollouts": [],
+        "measurements": [],
+    }
     return {**run, "hosts": hosts, "unlisted_nodes": None, **changes}
 
 

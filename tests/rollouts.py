@@ -28,7 +28,11 @@ PHASES = {
     "proof": "Load the driver]",
     "release": "proven and open",
 }
-MOMENTS = PHASES | {"planned": "Apply the cluster objects]"}
+MOMENTS = PHASES | {
+    "planned": "Apply the cluster objects]",
+    "stress": "under stress",
+    "pairs": "All-reduce between nodes",
+}
 
 
 @contextlib.contextmanager
@@ -91,11 +95,11 @@ def assert_at_rest(nodes, version):
     )
 
 
-def interrupted(phase, mishap, limit, delay=0.0, **variables):
-    """Run site, and call `mishap` with the playbook's process once a node enters `phase`."""
+def interrupted(phase, mishap, limit, delay=0.0, playbook="site", **variables):
+    """Run a playbook, and call `mishap` with the playbook's process once a node enters `phase`."""
     extra = json.dumps(LEAN | {"nvidia_report_dir": str(layout.OUTPUT), "nvidia_validation_timeout": 60} | variables)
-    playbook = Path(sys.executable).with_name("ansible-playbook")
-    command = [playbook, "-i", layout.INVENTORY, "gpufleet.stack.site", "--limit", limit, "-e", extra]
+    program = Path(sys.executable).with_name("ansible-playbook")
+    command = [program, "-i", layout.INVENTORY, f"gpufleet.stack.{playbook}", "--limit", limit, "-e", extra]
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     env = os.environ | {"PYTHONUNBUFFERED": "1", "ANSIBLE_NOCOLOR": "1"}
     with subprocess.Popen(command, cwd=layout.CHECKOUT, env=env, text=True, start_new_session=True, **streams) as run:

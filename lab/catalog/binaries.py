@@ -9,9 +9,10 @@ from lab.shell import run
 
 
 @cache
-def library(name: str) -> bytes:
-    source = (layout.SOURCE / "node/libcuda.c").read_text() if name == "libcuda" else ""
-    return _compile(source, "-shared", "-fPIC", f"-Wl,-soname,{name}.so.1")
+def library(name: str, major: int = 1) -> bytes:
+    """One that has no source of its own is empty."""
+    path = layout.SOURCE / f"node/{name}.c"
+    return _compile(path.read_text() if path.exists() else "", "-shared", "-fPIC", f"-Wl,-soname,{name}.so.{major}")
 
 
 @cache

@@ -13,7 +13,7 @@ INSTALL = "\n[Install]\nWantedBy=multi-user.target\n"
 def engine() -> Iterator[Package]:
     files: dict[str, str | bytes] = {
         "usr/bin/nv-hostengine": launcher("dcgm", "nv-hostengine"),
-        "usr/bin/dcgmi": launcher("dcgm", "dcgmi"),
+        "usr/bin/dcgmi": launcher("dcgmi"),
         f"{UNITS}/nvidia-dcgm.service": f"[Service]\nExecStart=/usr/bin/nv-hostengine -n\nRestart=on-abort\n{INSTALL}",
     }
     yield Package("datacenter-gpu-manager", "1:3.3.9-1", exclusive="any-dcgm", files=files)

@@ -1,4 +1,5 @@
-/* libcuda.so.1: the driver API calls that launch one kernel, over an interpreter for a few PTX instructions. */
+/* libcuda.so.1: the driver API calls that launch one kernel, over an interpreter for a few PTX instructions, and
+   those that an all-reduce needs around it. The prototypes and error codes are those of cuda.h 13.0. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -10,10 +11,11 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
+#include <wchar.h>
 
 enum { OK = 0, INVALID_VALUE = 1, NOT_INITIALIZED = 3, NO_DEVICE = 100, INVALID_DEVICE = 101, INVALID_CONTEXT = 201,
-       INVALID_PTX = 218, NO_JIT = 221, NOT_FOUND = 500, ILLEGAL_ADDRESS = 700, NOT_READY = 802, MISMATCH = 803,
-       UNKNOWN = 999 };
+       INVALID_PTX = 218, NO_JIT = 221, INVALID_HANDLE = 400, NOT_FOUND = 500, ILLEGAL_ADDRESS = 700, NOT_READY = 802,
+       MISMATCH = 803, UNKNOWN = 999 };
 /* Above 32 bits, so that a caller who truncates device pointers is caught. */
 #define DEVICE_BASE 0x7f0000000000ULL
 
@@ -71,6 +73,74 @@ int cuCtxSetCurrent(void *context) {
     return OK;
 }
 
+int cuDeviceGetCount(int *count) {
+    *count = device_count;
+    return device_count ? OK : NOT_INITIALIZED;
+}
+
+/* A large buffer keeps one word for each MiB, so that eight nodes can have gigabytes on eight GPUs each. */
+#define GRAIN (1 << 20)
+#define COARSE_BASE 0x7e0000000000ULL
+#define COARSE_SPAN (1ULL << 34)
+static struct { uint32_t *words; size_t size; int minor; } coarse[64];
+static unsigned coarse_count;
+
+static int allocate_coarse(uint64_t *pointer, size_t size) {
+    if (size % GRAIN || size > COARSE_SPAN || coarse_count == 64) return INVALID_VALUE;
+    coarse[coarse_count].words = calloc(size / GRAIN, 4);
+    coarse[coarse_count].size = size;
+    coarse[coarse_count].minor = *current;
+    *pointer = COARSE_BASE + COARSE_SPAN * coarse_count++;
+    return OK;
+}
+
+/* The lab's libnccl uses the three functions whose names begin with lab. This gives NULL unless it is that GPU's. */
+uint32_t *lab_words(uint64_t pointer, size_t size, int minor) {
+    uint64_t index = (pointer - COARSE_BASE) / COARSE_SPAN, offset = (pointer - COARSE_BASE) % COARSE_SPAN;
+    if (pointer < COARSE_BASE || index >= coarse_count || coarse[index].minor != minor) return NULL;
+    return offset % GRAIN || size % GRAIN || offset + size > coarse[index].size ? NULL : coarse[index].words + offset / GRAIN;
+}
+
+int lab_current_gpu(void) { return current ? *current : -1; }
+
+int cuMemsetD32_v2(uint64_t pointer, unsigned value, size_t count) {
+    if (!current) return INVALID_CONTEXT;
+    uint32_t *words = lab_words(pointer, 4 * count, *current);
+    for (size_t index = 0; words && index < 4 * count / GRAIN; index++) words[index] = value;
+    return words ? OK : INVALID_VALUE;
+}
+
+/* A stream has a clock of its own, so that a busy machine does not make a GPU look slow. */
+struct moment { int minor, is_set; double milliseconds; };
+
+static int create_moment(struct moment **handle) {
+    if (!current) return INVALID_CONTEXT;
+    (*handle = calloc(1, sizeof **handle))->minor = *current;
+    return OK;
+}
+
+int cuStreamCreate(struct moment **stream, unsigned flags) { return flags > 1 ? INVALID_VALUE : create_moment(stream); }
+int cuEventCreate(struct moment **event, unsigned flags) { return flags ? INVALID_VALUE : create_moment(event); }
+int cuStreamSynchronize(struct moment *stream) { return stream ? OK : INVALID_HANDLE; }
+
+int lab_work(struct moment *stream, int minor, double milliseconds) {
+    if (!stream || stream->minor != minor) return INVALID_HANDLE;
+    stream->milliseconds += milliseconds;
+    return OK;
+}
+
+int cuEventRecord(struct moment *event, struct moment *stream) {
+    if (!stream || event->minor != stream->minor) return INVALID_HANDLE;
+    event->milliseconds = stream->milliseconds;
+    event->is_set = 1;
+    return OK;
+}
+
+int cuEventElapsedTime(float *milliseconds, struct moment *start, struct moment *end) {
+    *milliseconds = end->milliseconds - start->milliseconds;
+    return start->is_set && end->is_set && start->minor == end->minor ? OK : INVALID_HANDLE;
+}
+
 int cuModuleLoadData(void **module, const char *image) {
     if (!current) return INVALID_CONTEXT;
     if (!dlopen("libnvidia-ptxjitcompiler.so.1", RTLD_NOW)) return NO_JIT;
@@ -87,6 +157,7 @@ int cuModuleGetFunction(void **function, void *module, const char *name) {
 
 int cuMemAlloc_v2(uint64_t *pointer, size_t size) {
     if (!current) return INVALID_CONTEXT;
+    if (size >= GRAIN) return allocate_coarse(pointer, size);
     memory = calloc(1, memory_size = size);
     *pointer = DEVICE_BASE;
     return OK;
@@ -148,6 +219,9 @@ int cuCtxSynchronize(void) {
 }
 
 int cuMemcpyDtoH_v2(void *host, uint64_t device, size_t size) {
+    uint32_t *words = current ? lab_words(device, size, *current) : NULL;
+    for (size_t index = 0; words && index < size / GRAIN; index++) wmemset((wchar_t *)host + index * GRAIN / 4, words[index], GRAIN / 4);
+    if (words) return OK;
     if (device != DEVICE_BASE || size > memory_size) return INVALID_VALUE;
     memcpy(host, memory, size);
     return OK;

@@ -12,6 +12,7 @@ import zlib
 from lab.node import (
     adapters,
     kernel,
+    load,
     machine,
     mig,
     nvidia_smi_mig,
@@ -42,11 +43,13 @@ GPU_XML = """\
 <clocks_event_reasons>
 <clocks_event_reason_gpu_idle>Active</clocks_event_reason_gpu_idle>
 <clocks_event_reason_hw_slowdown>Not Active</clocks_event_reason_hw_slowdown>
-<clocks_event_reason_hw_thermal_slowdown>Not Active</clocks_event_reason_hw_thermal_slowdown>
+<clocks_event_reason_hw_thermal_slowdown>{too_hot}</clocks_event_reason_hw_thermal_slowdown>
 <clocks_event_reason_hw_power_brake_slowdown>Not Active</clocks_event_reason_hw_power_brake_slowdown>
 <clocks_event_reason_sw_thermal_slowdown>Not Active</clocks_event_reason_sw_thermal_slowdown>
 </clocks_event_reasons>
 <fb_memory_usage><total>{gpu.model.memory_mib} MiB</total></fb_memory_usage>
+<utilization><gpu_util>{utilization} %</gpu_util></utilization>
+<temperature><gpu_temp>{temperature} C</gpu_temp></temperature>
 <ecc_errors><volatile>
 <sram_uncorrectable_parity>{no_errors}</sram_uncorrectable_parity>
 <sram_uncorrectable_secded>{no_errors}</sram_uncorrectable_secded>
@@ -147,6 +150,9 @@ def _describe(gpu: machine.Gpu) -> str:
         replays=106 + machine.fault_count("replays", gpu.minor, a_minute=1000),
         fabric=_fabric(gpu),
         license=UNLICENSED_XML if machine.fault("unlicensed") == gpu.minor else "",
+        too_hot="Active" if load.overheats(gpu) else "Not Active",
+        utilization=100 if load.is_on() else 0,
+        temperature=92 if load.overheats(gpu) else (70 if load.is_on() else 30) + gpu.minor % 3,
         address=gpu.address.upper(),
         persistence=persistence.read_text() if persistence.exists() else "Disabled",
         tuning=nvidia_smi_tuning.describe(gpu, is_busy=bool(jobs)),

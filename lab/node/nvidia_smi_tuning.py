@@ -8,7 +8,7 @@ API reference. The other messages are as users have published them.
 import os
 import re
 
-from lab.node import machine, mig, nvidia_smi_mig, tuning
+from lab.node import load, machine, mig, nvidia_smi_mig, tuning
 from lab.node.kernel import DriverError
 from lab.node.machine import Gpu
 
@@ -48,7 +48,7 @@ def describe(gpu: Gpu, *, is_busy: bool) -> str:
         least=least,
         most=most,
         # An idle GPU may run below its lowest limit.
-        clock=highest if is_busy else limits.gpu_clocks[0],
+        clock=round(highest * load.speed(gpu)) if is_busy else limits.gpu_clocks[0],
         supported="N/A" if _is_vgpu(gpu) else supported,
     )
 

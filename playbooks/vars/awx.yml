@@ -46,6 +46,11 @@ _nvidia_awx_questions:
       type: multiplechoice
       choices: ["true", "false"]
       required: false
+    - variable: nvidia_nccl_enabled
+      question_name: Manage NCCL's library
+      type: multiplechoice
+      choices: ["true", "false"]
+      required: false
   checks:
     - variable: nvidia_watch_enabled
       question_name: Manage the nodes' own watch
@@ -104,6 +109,13 @@ _nvidia_awx_questions:
       type: multiplechoice
       choices: ["true", "false"]
       required: false
+  burn_in:
+    - variable: nvidia_burn_in_level
+      question_name: DCGM's level
+      question_description: Level 3 takes about 15 minutes on each node, and is the first that stresses the GPUs.
+      type: multiplechoice
+      choices: ["1", "2", "3", "4"]
+      required: false
   reason:
     - variable: nvidia_rollout_reason
       question_name: Why
@@ -150,6 +162,11 @@ _nvidia_awx_templates:
     playbook: playbooks/repair.yml
     is_of_the_fleet: true
     questions: [disruption, release]
+  - name: burn in
+    description: Stresses idle nodes, and closes those that fail or are slower than their peers.
+    playbook: playbooks/burn_in.yml
+    is_of_the_fleet: true
+    questions: [burn_in, disruption]
   - name: uninstall
     description: Removes every component that is on.
     playbook: playbooks/uninstall.yml

@@ -49,8 +49,10 @@ class ActionModule(ActionBase):  # type: ignore[misc]
                 faults.append("maintain needs nvidia_maintain_tasks, a file of your tasks")
             tasks = read(on_controller(path)) if path else ""
             scope = Scope(replace(MAINTAIN, user_tasks=digest(tasks)), (), ROLES, scope.check_mode)
-        if scope.operation.repairs:
+        if scope.operation.repairs or scope.operation.burns_in:
             scope = Scope(scope.operation, (), ROLES, scope.check_mode)
+        if scope.operation.burns_in:  # or it would open the very node that it has just convicted
+            values = values.but(nvidia_repair_release=False)
         tags = {*task_vars["ansible_run_tags"], *task_vars["ansible_skip_tags"]} - {*ROLES, *self._task.tags}
         for tag in sorted(tags):
             faults += [f"{tag} is not a tag; did you mean {role}?" for role in get_close_matches(tag, ROLES, 1, 0.9)]

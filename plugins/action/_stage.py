@@ -28,11 +28,13 @@ from ..plugin_utils._stages import (
     report,
     status,
     status_files,
+    stress,
     survey,
     task_files,
     triage,
     waves,
 )
+from ..plugin_utils._stages.burn_in import pairs, turns
 from ..plugin_utils._stages.link import AnsibleLink
 from ..plugin_utils._stages.state import HostState
 from ..plugin_utils._stages.task import RunStopped, Task, TaskResult
@@ -59,6 +61,15 @@ STAGES: dict[str, Callable[[Task], TaskResult]] = {
     "slot": waves.begin,
     "advance": waves.go_on,
     "failure": apply.note_failure,
+    "choose_turn": turns.choose,
+    "seat": turns.seat,
+    "untested": turns.name_the_untested,
+    "stress": stress.run,
+    "pair": turns.pair,
+    "start_pair": pairs.start,
+    "finish_pair": pairs.finish,
+    "conclude_burn_in": turns.conclude,
+    "record_verdict": stress.record,
     "prove_host": prove_host.run,
     "prove_cluster": _prove_cluster,
     "bundle": remedies.gather_bundle,

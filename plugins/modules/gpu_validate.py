@@ -11,6 +11,7 @@ version_added: 0.1.0
 description:
   - Runs the checks on any Linux host, whoever installed its driver, and fails if one of them fails.
   - V(cuda) runs a small kernel through C(libcuda.so.1) and needs no CUDA toolkit. It leaves a GPU with a job alone.
+  - V(nccl) runs an all-reduce over all GPUs through C(libnccl.so.2). It is skipped while a job has any of them.
   - A check whose prerequisite failed is skipped.
 author: The gpufleet.stack authors (!UNKNOWN)
 extends_documentation_fragment:
@@ -27,7 +28,7 @@ options:
     description: The checks to run.
     type: list
     elements: str
-    choices: [driver, health, fabric, cuda, next_boot, toolkit, dcgm_diag, links, vfio, vgpu, metrics]
+    choices: [driver, health, fabric, cuda, next_boot, toolkit, dcgm_diag, nccl, links, vfio, vgpu, metrics]
     default: [driver, health, cuda]
   reuse:
     description: Checks that need not run again if a pass is recorded for this boot and this set of software.
@@ -62,7 +63,9 @@ options:
     default: 0
     version_added: 0.3.0
   condemned_gpus:
-    description: The UUIDs of GPUs that V(health) fails as condemned, beside those in the host's record of repairs.
+    description:
+      - The UUIDs of GPUs that V(health) fails as condemned, beside those in the host's record of repairs.
+      - V(burn-in) stands for a failed burn-in.
     type: list
     elements: str
     default: []

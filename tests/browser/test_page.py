@@ -138,3 +138,12 @@ def test_a_thousand_nodes_are_all_in_view_and_can_be_searched(browser, show):
     assert browser.evaluate("document.getElementById('overview').getBoundingClientRect().bottom < innerHeight")
     browser.type("#text", "-fabr")
     assert listed(browser) == ["train-092"]
+
+
+def test_a_plot_has_a_dot_for_each_node_and_names_the_outlier_as_text(browser, show):
+    values = {"well": 470, "<b>slow</b>": 235}
+    measurement = {"name": "nccl_gb_s", "title": "bus bandwidth", "unit": "GB/s", "nodes": "8 x H100", "median": 470}
+    measurement |= {"floor": 400, "values": values, "earlier": {"other": 471}, "outliers": {"<b>slow</b>": "fail"}}
+    show(reports.report(FLEET, measurements=[measurement]))
+    assert browser.evaluate("document.querySelectorAll('#plots circle').length") == 3
+    assert browser.texts("#plots .badge") == ["<b>slow</b>: 235 GB/s"]

@@ -60,7 +60,7 @@ def test_the_loader_checks_without_writing_and_updates_in_place():
         for template in awx.find("job_templates"):
             assert json.loads(template["extra_vars"])["nvidia_awx_job_slices"] == 2
             assert template["job_slice_count"] == (
-                1 if template["name"].endswith(("repair", "status", "pause", "resume")) else 2
+                1 if template["name"].endswith(("repair", "burn in", "status", "pause", "resume")) else 2
             )
 
 

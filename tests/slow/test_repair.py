@@ -39,6 +39,8 @@ STRICT = {"nvidia_validation_links_enabled": True}
 OF_NVLINKS = "nvlink-down nvlinks-down"
 OF_OTHER_LINKS = "replays power-cap acs port-down port-missing port-slow port-flap port-errors"
 HARMLESS = ("old-xid", "fabric-degraded", "old-firmware", "dkms", "no-clock-lock", "ecc-stuck")
+# These show only under load, so that it takes a burn-in to find them.
+HARMLESS += ("diag-long", "slow-gpu", "overheats", "slow-branch", "slow-nic", "nic-hang", "nccl-hang", "nccl-wrong")
 EVERY_REMEDY = "restart_service reset_gpu reboot person"
 # A node, the faults that it gets together, and the remedies that it is given.
 STAYING = [

@@ -13,7 +13,7 @@ from lab.shell import run
 from tests.awx import EXAMPLE, TOOLS, load, named, survey_of
 from tests.harness import play
 
-TEMPLATES = ("plan", "provision", "validate", "maintain", "repair", "uninstall", "status", "pause", "resume")
+TEMPLATES = ("plan", "provision", "validate", "maintain", "repair", "burn in", "uninstall", "status", "pause", "resume")
 WITHOUT_SURVEY = ("status", "resume")
 WORKFLOW = "plan, approve, provision"
 

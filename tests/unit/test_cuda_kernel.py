@@ -1,6 +1,5 @@
 """The kernel and its calls against the CUDA toolkit, since no test here has a GPU to run them on."""
 
-import ctypes
 import os
 import re
 import shutil
@@ -8,19 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from ansible_collections.gpufleet.stack.plugins.module_utils._checks import _cuda_kernel
+from ansible_collections.gpufleet.stack.plugins.module_utils._checks import _cuda_kernel, _nccl_program
 from lab.shell import run
+from tests import headers
 
 TOOLKITS = [Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")), *Path("/usr/local").glob("cuda-*"), Path("/usr")]
 PTXAS = shutil.which("ptxas") or shutil.which("ptxas", path=":".join(str(root / "bin") for root in TOOLKITS))
 HEADER = next((path for root in TOOLKITS if (path := root / "include/cuda.h").exists()), None)
-
-SCALARS = {
-    "int": ctypes.c_int,
-    "unsigned int": ctypes.c_uint,
-    "unsigned long long": ctypes.c_ulonglong,
-    "size_t": ctypes.c_size_t,
-}
 
 
 @pytest.mark.skipif(not PTXAS, reason="needs ptxas from the CUDA toolkit")
@@ -42,27 +35,12 @@ def declarations():
     return run("cpp", "-P", HEADER)
 
 
-def as_ctypes(spelling, declarations):
-    base, depth = spelling.replace("const ", "").replace("*", "").strip(), spelling.count("*")
-    if base in SCALARS:
-        kind = SCALARS[base]
-    elif base == "char":
-        kind, depth = ctypes.c_char_p, depth - 1
-    elif base == "void" or base.startswith("struct "):
-        kind, depth = ctypes.c_void_p, depth - 1
-    else:
-        (meaning,) = re.findall(rf"typedef ([\w *]+?) ?\b{base};", declarations)
-        kind = as_ctypes(meaning, declarations)
-    assert depth >= 0, f"{spelling} is passed by value"
-    for _ in range(depth):
-        kind = ctypes.POINTER(kind)
-    return kind
-
-
 @pytest.mark.parametrize("name", _cuda_kernel.SIGNATURES)
 def test_the_signature_agrees_with_the_header(declarations, name):
-    prototypes = re.findall(rf"\bCUresult\s+{name}\s*\(([^)]*)\);", declarations)
-    assert len(prototypes) == 1, f"cuda.h does not declare {name}: has a macro renamed it?"
-    parameters = [] if prototypes[0] == "void" else prototypes[0].split(",")
-    expected = [as_ctypes(re.sub(r"\w+$", "", parameter.strip()), declarations) for parameter in parameters]
-    assert _cuda_kernel.SIGNATURES[name] == expected
+    assert _cuda_kernel.SIGNATURES[name] == headers.signature(declarations, name)
+
+
+@pytest.mark.parametrize("name", _nccl_program.CUDA_SIGNATURES)
+def test_the_signature_of_the_all_reduce_agrees_with_the_header(declarations, name):
+    declared = f"{name}_v2" if name == "cuEventElapsedTime" and f"{name}_v2" in declarations else name
+    assert _nccl_program.CUDA_SIGNATURES[name] == headers.signature(declarations, declared)

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from ansible_collections.gpufleet.stack.plugins.module_utils._checks import _dcgm_diag
 from ansible_collections.gpufleet.stack.plugins.module_utils._checks._dcgm_diag import verdict
+from ansible_collections.gpufleet.stack.plugins.module_utils._checks._inspection import Inspection
 from ansible_collections.gpufleet.stack.plugins.module_utils._system import _process
 
 
@@ -126,7 +127,9 @@ def test_running_dcgmi(tmp_path, monkeypatch, script, status, words):
     if script:
         (tmp_path / "dcgmi").write_text(f"#!/bin/sh\n{script}\n")
         (tmp_path / "dcgmi").chmod(0o755)
-    result = _dcgm_diag.check(2, timeout=1)
+    host = Inspection(str(tmp_path), 0, 5, dcgm_diag_level=2)
+    host.reading = []
+    result = _dcgm_diag.check(host, timeout=1)
     assert result["status"] == status
     assert words in result["message"]
 

@@ -168,3 +168,25 @@ def test_a_node_that_is_deleted_during_its_checks_is_checked_again_and_not_for_e
 def test_a_run_that_has_lost_its_slot_touches_nothing_more():
     done, _ = walk(CONFIRM_SLOT=[events.SlotTaken(Blocker("no_slot", ""))])
     assert done[-1] == "CONFIRM_SLOT"
+
+
+BURN_IN = Change(burns_in=True, needs_slot=True, closes=True, voids_proof=True)
+
+
+def test_a_burn_in_closes_and_proves_the_node_and_counts_for_no_target():
+    done, end = walk(BURN_IN)
+    assert in_order(done, "EXAMINE", "CORDON", "DRAIN", "SILENCE_WATCH", "VOID_PROOF", "BURN_IN", "PROVE", "OPEN")
+    assert not {"STOP_OUR_PODS", "SAVE_ROLLBACK"} & set(done)
+    assert (end.outcome, end.slot) == (Outcome.NOTHING, "")
+    assert walk(BURN_IN, BURN_IN=[events.Lost(FAULT)])[1].outcome is Outcome.NOTHING
+
+
+def test_a_node_that_is_convicted_after_it_has_opened_is_closed_again_and_keeps_its_job():
+    done, end = walk(replace(BURN_IN, is_convicted=True), PROVE=[checked(["health"], ["cuda"])])
+    assert ("CORDON" in done, "DRAIN" in done, "OPEN" in done) == (True, False, False)
+    assert (end.slot, end.sick_with) == (CHANGING, {"health"})
+
+
+def test_a_canary_that_fails_its_burn_in_before_the_change_does_not_stop_the_rollout():
+    done, end = walk(replace(UPGRADE, measures_canary=True), MEASURE_CANARY=[events.Setback(FAULT)])
+    assert (f"APPLY_ROLE {DRIVER}" in done, "OPEN" in done, end.outcome) == (False, True, Outcome.NOTHING)

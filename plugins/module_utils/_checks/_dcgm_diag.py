@@ -7,8 +7,10 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from .._system._process import run
-from . import _results
+from .._system import _attended
+from . import _dcgm_measurements, _results
+from ._inspection import Inspection
+from ._under_load import Observer
 
 INSTALL = "Install DCGM (datacenter-gpu-manager-4-cuda13, or the package for the driver's CUDA version)."
 BY_HAND = "Run dcgmi diag by hand, and read the logs in /var/log/nvidia-dcgm."
@@ -17,6 +19,7 @@ MORE_TIME = "Allow more time or lower the level: level 2 takes about 2 minutes, 
 WHY_SKIPPED = "Check that the GPUs support these tests, and that DCGM's package is for the driver's CUDA version."
 WITH_MIG = "Set nvidia_validation_dcgm_diag_enabled: false on this node, or turn MIG off."
 
+FIRST_LEVEL_WITH_LOAD = 3
 NOT_FOUND, ISOLATE_GPU, TEST_FAILED = 127, 205, 226
 # DCGM's negative status codes, modulo 256.
 EXIT_CODES = {
@@ -55,18 +58,26 @@ class Outcome(NamedTuple):
     status: str
     evidence: str
     fixes: tuple[str, ...] = ()
+    # What DCGM says beside its verdict.
+    info: tuple[str, ...] = ()
 
 
 class Unreadable(Exception):
     """The output is no report. Carries what it said instead."""
 
 
-def check(level: int, timeout: int) -> _results.CheckResult:
-    done = run(["dcgmi", "diag", "-r", str(level), "-j"], timeout)
+def check(host: Inspection, timeout: int) -> _results.CheckResult:
+    level, observer = host.dcgm_diag_level, Observer(host)
+    done = _attended.run(["dcgmi", "diag", "-r", str(level), "-j"], timeout, {}, observer.look)
     if done.code is None:
         fix = f"{MORE_TIME} The host engine may still be running the tests; restarting nvidia-dcgm ends them."
-        return _results.failed("diag_timed_out", f"dcgmi diag at level {level} did not finish within {timeout} s", fix)
-    return verdict(done.code, done.stdout if done.stdout.strip() else done.stderr)
+        message = f"dcgmi diag at level {level} did not finish within {timeout} s"
+        result = _results.failed("diag_timed_out", message, fix)
+    else:
+        result = verdict(done.code, done.stdout if done.stdout.strip() else done.stderr)
+    result = observer.with_findings(result)
+    # Below that level no test keeps the GPUs busy for long.
+    return observer.with_measurements(result) if level >= FIRST_LEVEL_WITH_LOAD else result
 
 
 def verdict(exit_code: int, text: str) -> _results.CheckResult:
@@ -74,6 +85,11 @@ def verdict(exit_code: int, text: str) -> _results.CheckResult:
         outcomes, said = list(_outcomes(_document(text))), ""
     except Unreadable as error:
         outcomes, said = [], _brief(str(error))
+    info = [(outcome.test, outcome.entity, line) for outcome in outcomes for line in outcome.info]
+    return _dcgm_measurements.added_to(_judged(exit_code, outcomes, said), info)
+
+
+def _judged(exit_code: int, outcomes: list[Outcome], said: str) -> _results.CheckResult:
     if REFUSES_MIG.search(said):
         return _results.skipped(f"DCGM does not test GPUs with this MIG layout ({said})", WITH_MIG)
     faults = [outcome for outcome in outcomes if outcome.status == "fail"]
@@ -82,7 +98,11 @@ def verdict(exit_code: int, text: str) -> _results.CheckResult:
         faults = [outcome for outcome in outcomes if outcome.fixes]
     if faults:
         fix = ISOLATE if exit_code == ISOLATE_GPU else _fix(faults)
-        return _results.of_findings(_results.fault(code, text, fix) for code, text in _describe(faults))
+        findings = [_results.fault(code, text, fix) for code, text in _describe(faults)]
+        # That test mostly finds settings, but also a corrupt InfoROM, for example.
+        if any(outcome.test.lower() == "software" and ISOLATE in outcome.fixes for outcome in faults):
+            findings.append(_results.fault("diag_isolate", EXIT_CODES[ISOLATE_GPU][0], fix))
+        return _results.of_findings(findings)
     if exit_code:
         cause, fix = EXIT_CODES.get(exit_code, ("dcgmi diag failed", BY_HAND))
         message = f"{cause} (exit code {exit_code}: {said})" if said else f"{cause} (exit code {exit_code})"
@@ -183,7 +203,8 @@ def _outcome(test: str, result: object) -> Outcome:
     fixes = tuple(SEVERITY_FIXES.get(level, BY_HAND) if isinstance(level, int) else BY_HAND for level in severities)
     number = next((result[key] for key in ("entity_id", "gpu_id", "gpu_ids") if key in result), "")
     entity = _brief(f"{result.get('entity_group', 'GPU')} {number}") if number != "" else ""
-    return Outcome(test, entity, STATUSES[result["status"]], _brief(" ".join(map(str, remarks))), fixes)
+    info = tuple(map(str, _listed(result.get("info"))))
+    return Outcome(test, entity, STATUSES[result["status"]], _brief(" ".join(map(str, remarks))), fixes, info)
 
 
 def _objects(parent: object, key: str) -> list[dict[str, Any]]:

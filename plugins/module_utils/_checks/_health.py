@@ -122,6 +122,15 @@ def check(
     return _results.measured(result, **_highest_temperature(gpus))
 
 
+def in_readings(gpus: list[_smi.Gpu]) -> list[Finding]:
+    """Return the faults that the GPUs report. A reading that could not be had is none."""
+    return [finding for gpu in gpus for finding in _readings(gpu) if finding.code != "reading_failed"]
+
+
+def in_log(gpus: list[_smi.Gpu], kernel_log: str) -> list[Finding]:
+    return list(_logged(gpus, kernel_log, "", (), ()))
+
+
 def lacks_license(gpus: list[_smi.Gpu]) -> bool:
     return any(finding.is_fatal for gpu in gpus for finding in _license(gpu))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import NamedTuple, TypedDict
+from typing import Callable, NamedTuple, TypedDict
 
 from .._gpu._xids import Remedy
 
@@ -97,6 +97,31 @@ def of_findings(findings: Iterable[Finding]) -> CheckResult:
 
 def measured(result: CheckResult, **measurements: float) -> CheckResult:
     return {**result, "measurements": {**result["measurements"], **measurements}}
+
+
+def measured_by_gpu(
+    result: CheckResult, name: str, by_gpu: Mapping[int, float], *, worst: Callable[[Iterable[float]], float]
+) -> CheckResult:
+    """A node is as good as its worst GPU. The value of each stands beside that, as `name.3` for GPU 3."""
+    if not by_gpu:
+        return result
+    each = {f"{name}.{gpu}": value for gpu, value in sorted(by_gpu.items())}
+    return measured(result, **{name: worst(by_gpu.values())}, **each)
+
+
+def with_findings(result: CheckResult, findings: Sequence[Finding]) -> CheckResult:
+    """Return the result with further findings. A warning does not turn a skip into a pass."""
+    if not findings:
+        return result
+    more = of_findings(findings)
+    stands = result["status"] == "fail" or (result["status"] == "skip" and more["status"] == "warn")
+    return {
+        **result,
+        "status": result["status"] if stands else more["status"],
+        "message": more["message"] if result["status"] == "pass" else f"{result['message']}; {more['message']}",
+        "fix": more["fix"] if result["fix"] in ("", more["fix"]) else f"{result['fix']} {more['fix']}",
+        "findings": sorted(result["findings"] + more["findings"], key=lambda finding: finding["severity"] != "fail"),
+    }
 
 
 def timed(result: CheckResult) -> CheckResult:

@@ -16,7 +16,7 @@ def check_dcgm_diag(host: Inspection) -> CheckResult:
 
     if host.devices_in_use:
         return in_use("a job is running")
-    return _dcgm_diag.check(host.dcgm_diag_level, DIAGNOSTIC_SECONDS[host.dcgm_diag_level])
+    return _dcgm_diag.check(host, DIAGNOSTIC_SECONDS[host.dcgm_diag_level])
 
 
 DCGM = Declaration(

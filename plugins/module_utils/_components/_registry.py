@@ -17,6 +17,7 @@ from ._nvidia_dra import DRA
 from ._nvidia_device_plugin import DEVICE_PLUGIN
 from ._nvidia_dcgm import DCGM
 from ._nvidia_dcgm_exporter import DCGM_EXPORTER
+from ._nvidia_nccl import NCCL
 from ._nvidia_watch import WATCH
 from ._nvidia_validation import VALIDATION
 

@@ -40,6 +40,8 @@ class Request(TypedDict):
     packages_if_offered: list[str]
     # A version, a branch, or empty; the newest match wins.
     version: str
+    # What the revision must hold, where one version is built several times, such as "+cuda13.". Usually empty.
+    build: str
     # Installed along, at any version; the second kind only if a source has them.
     extras: list[str]
     extras_if_offered: list[str]

@@ -64,12 +64,12 @@ def _resolve_branch(sandbox: Sandbox, request: Request) -> Resolution:
     available.sort(key=lambda entry: _versions.numbers(entry.version))
     offered: Offered = {}
     for name, version, wanted in available:
-        if wanted and _versions.upstream(version):
+        if wanted and _versions.upstream(version) and request["build"] in version:
             offered.setdefault(name, {})[_versions.upstream(version)] = version
     if request["version"] == request["replaces"]:
         # Archives drop old versions, and a host that keeps its version must still get headers for a new kernel.
         for name, have in sandbox.installed.items():
-            if matches(name, patterns) and _is(have, request["version"]):
+            if matches(name, patterns) and _is(have, request["version"]) and request["build"] in have:
                 offered.setdefault(name, {}).setdefault(request["version"], have)
     optional = {
         name: has for name, has, _ in available if request["optional"].get(name) in (has, has.rpartition("+")[0])
@@ -135,7 +135,8 @@ def _with_reserve_if_needed(attempt: _Attempt) -> Resolution:
 
 def _pins(sandbox: Sandbox, request: Request, version: str, offered: Offered) -> dict[str, str]:
     pins = {name: versions[version] for name, versions in offered.items() if version in versions}
-    if _is(sandbox.installed.get(request["packages"][0], ""), version):
+    installed = sandbox.installed.get(request["packages"][0], "")
+    if _is(installed, version) and request["build"] in installed:
         # A newer revision of the installed version is no reason to reload the driver.
         pins.update({name: have for name, have in sandbox.installed.items() if name in pins and _is(have, version)})
     return pins
@@ -262,7 +263,8 @@ def _candidates(request: Request, offered: Offered) -> list[str]:
         absent = [name for name in request["packages"] if newest not in offered.get(name, {})]
         raise Refusal("version_unavailable", f"{where} has {newest}, but not of {', '.join(absent)}")
     if not listed:
-        raise Refusal("version_unavailable", f"{where} has no package {request['catalog']}")
+        build = f" that is built as {request['build']}*" if request["build"] else ""
+        raise Refusal("version_unavailable", f"{where} has no package {request['catalog']}{build}")
     raise Refusal("version_unavailable", f"{where} has no version {wanted}; it has {', '.join(listed)}")
 
 

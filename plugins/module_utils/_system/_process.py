@@ -7,7 +7,7 @@ import os
 import signal
 import subprocess
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Callable, NamedTuple
 
 # become does not always put these on the PATH.
 SEARCH_PATH = f"{os.environ.get('PATH', os.defpath)}:/usr/local/sbin:/usr/local/bin:/usr/sbin:/sbin"
@@ -32,21 +32,34 @@ class Completed(NamedTuple):
         return " ".join(lines[-6:])[-800:] or f"exit code {self.code}"
 
 
+def start(
+    argv: Sequence[str],
+    env: Mapping[str, str] | None,
+    *,
+    cwd: str | None = None,
+    output: int = subprocess.PIPE,
+    before: Callable[[], None] | None = None,
+) -> subprocess.Popen[str]:
+    """Start a program in a session of its own. `before` is called in its process first."""
+    return subprocess.Popen(
+        argv,
+        stdin=subprocess.DEVNULL,
+        stdout=output,
+        stderr=output,
+        encoding="utf-8",
+        errors="replace",
+        env={**os.environ, "PATH": SEARCH_PATH, **UNTRANSLATED, **(env or {})},
+        cwd=cwd,
+        start_new_session=True,
+        preexec_fn=before,
+    )
+
+
 def run(
     argv: Sequence[str], timeout: float = 60, env: Mapping[str, str] | None = None, cwd: str | None = None
 ) -> Completed:
     try:
-        process = subprocess.Popen(
-            argv,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            encoding="utf-8",
-            errors="replace",
-            env={**os.environ, "PATH": SEARCH_PATH, **UNTRANSLATED, **(env or {})},
-            cwd=cwd,
-            start_new_session=True,
-        )
+        process = start(argv, env, cwd=cwd)
     except OSError as error:
         return Completed(127, "", f"{argv[0]}: {error.strerror}")
     try:

@@ -9,7 +9,7 @@ from .._gpu import _xids
 
 UNMISTAKABLE = frozenset(
     {
-        *("driver_not_loaded", "gpus_missing", "fell_off_the_bus", "condemned"),
+        *("driver_not_loaded", "gpus_missing", "fell_off_the_bus", "condemned", "burn_in_failed"),
         *("ecc_errors", "remap_failed", "memory_unrepairable", "recovery_pending"),
         # Not those that an application may cause too, such as 109, nor those whose registers need decoding.
         *(f"xid_{number}" for number in (48, 62, 64, 79, 95, 119, 120, 140, 143, _xids.RECOVERY_XID)),

@@ -21,6 +21,7 @@ LABELS_ANNOTATION = "gpufleet.stack/labels"
 QUARANTINE_ANNOTATION = "gpufleet.stack/quarantine"
 PROOF_ANNOTATION = "gpufleet.stack/proof"
 VERDICT_ANNOTATION = "gpufleet.stack/verdict"
+BURN_IN_ANNOTATION = "gpufleet.stack/burn-in"
 AUTO_TAINT_ANNOTATION = "gpufleet.stack/auto-taint"
 TEMPLATE_ANNOTATION = "gpufleet.stack/template"
 

@@ -25,6 +25,8 @@ class Operation:
     holds_nodes: bool = False
     # Whether its steps are the remedies for what the checks find.
     repairs: bool = False
+    # Whether its steps stress the nodes, and change nothing on them.
+    burns_in: bool = False
 
 
 PLAN = Operation("plan", holds_nodes=True)
@@ -38,10 +40,10 @@ SITE = Operation("site", applies=True, runs_checks=True, holds_nodes=True)
 UNINSTALL = replace(SITE, name="uninstall", removes_everything=True, takes_sick_nodes=True, holds_nodes=False)
 MAINTAIN = replace(SITE, name="maintain", target_prefix="maintain-", takes_sick_nodes=True, holds_nodes=False)
 REPAIR = replace(MAINTAIN, name="repair", target_prefix="repair", repairs=True)
+BURN_IN = replace(SITE, name="burn_in", target_prefix="burn_in", holds_nodes=False, burns_in=True)
 
-BY_NAME = {
-    each.name: each for each in (PLAN, VALIDATE, SITE, UNINSTALL, MAINTAIN, REPAIR, *ON_CONTROLLER, *OF_THE_FLEET)
-}
+CHANGING_HOSTS = (SITE, UNINSTALL, MAINTAIN, REPAIR, BURN_IN)
+BY_NAME = {each.name: each for each in (PLAN, VALIDATE, *CHANGING_HOSTS, *ON_CONTROLLER, *OF_THE_FLEET)}
 
 # The target of a slot that is taken for nvidia_node_hold. It has no canary, and no failure stops it.
 HOLD_TARGET = "hold"

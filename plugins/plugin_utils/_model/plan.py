@@ -107,6 +107,8 @@ class Plan:
     checks: list[str] = field(default_factory=list)
     checks_on_host: list[str] = field(default_factory=list)
     checks_left_out: dict[str, str] = field(default_factory=dict)
+    # The checks of its burn-in. In any other run than burn_in, they run only if it is the canary of a new driver.
+    stress_checks: list[str] = field(default_factory=list)
 
     def steps_for(self, scope: Scope) -> list[Step]:
         return [step for step in self.steps if step.role in (*scope.selected, GUARD)]

@@ -25,6 +25,7 @@ DRA = "nvidia_dra"
 DEVICE_PLUGIN = "nvidia_device_plugin"
 DCGM = "nvidia_dcgm"
 EXPORTER = "nvidia_dcgm_exporter"
+NCCL = "nvidia_nccl"
 VALIDATION = "nvidia_validation"
 
 # What the objects and settings that the roles share belong to.

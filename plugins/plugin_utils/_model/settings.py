@@ -124,6 +124,11 @@ class Settings(Variables):
         """The user's own units that hold the driver, and that we may stop around a reload."""
         return [unit_name(name) for name in self.nvidia_driver_services]
 
+    @property
+    def burn_in_tolerance(self) -> float:
+        """As a fraction."""
+        return float(self.nvidia_burn_in_tolerance.rstrip("%")) / 100
+
     def is_on(self, role: str) -> bool:
         """Whether the role is managed on this host, be it to install or to remove."""
         declaration, own = DECLARATIONS[role], self.of(role)

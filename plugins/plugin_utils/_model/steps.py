@@ -273,6 +273,21 @@ class RunUserTasks(Step):
     action = "maintain"
 
 
+@dataclass(frozen=True, kw_only=True)
+class Stress(Step):
+    """One of the checks of a burn-in."""
+
+    action = "burn_in"
+
+    disruption: Disruption = Disruption.RELOAD
+    check: str
+    # How long it usually takes.
+    seconds: int
+
+    def details(self) -> dict[str, Any]:
+        return {"check": self.check, "seconds": self.seconds}
+
+
 class HoldNode(Step):
     """Closes the node for a repair, and leaves it so."""
 

@@ -55,10 +55,16 @@ class Variables:
     nvidia_rollout_reason: str
     nvidia_rollout_state_dir: str
     nvidia_rollout_adopt_operator: bool
+    nvidia_rollout_burn_in: bool
     nvidia_maintain_tasks: str
     nvidia_maintain_interval: int
     nvidia_repair_max_nodes: str
     nvidia_repair_release: bool
+    nvidia_burn_in_level: int
+    nvidia_burn_in_tolerance: str
+    nvidia_burn_in_floors: dict[str, Any]
+    nvidia_burn_in_kind: str
+    nvidia_burn_in_group: str
     nvidia_uninstall_confirm: bool
     nvidia_report_dir: str
     nvidia_report_fail_on: list[str]
@@ -208,6 +214,9 @@ class Variables:
     nvidia_dcgm_exporter_service_monitor_honor_labels: bool
     nvidia_dcgm_exporter_service_monitor_labels: dict[str, Any]
     nvidia_dcgm_exporter_service_monitor_relabelings: list[Any]
+    nvidia_nccl_enabled: bool
+    nvidia_nccl_state: Literal["present", "latest", "absent"]
+    nvidia_nccl_version: str
     nvidia_watch_enabled: bool
     nvidia_watch_state: Literal["present", "absent"]
     nvidia_watch_interval: int
@@ -226,6 +235,10 @@ class Variables:
     nvidia_validation_metrics_enabled: Literal["auto", "true", "false"]
     nvidia_validation_dcgm_diag_enabled: Literal["auto", "true", "false"]
     nvidia_validation_dcgm_diag_level: int
+    nvidia_validation_nccl_enabled: Literal["auto", "true", "false"]
+    nvidia_validation_nccl_pairs_enabled: Literal["auto", "true", "false"]
+    nvidia_validation_nccl_env: dict[str, Any]
+    nvidia_validation_nccl_timeout: int
     nvidia_validation_links_enabled: Literal["auto", "true", "false"]
     nvidia_validation_links_ignored: list[str]
     nvidia_validation_vfio_enabled: Literal["auto", "true", "false"]

@@ -42,12 +42,12 @@ def reserve_path(role: str) -> str:
     return f"/etc/apt/sources.list.d/{file_stem(role)}-dependencies.sources"
 
 
-def repository_source(survey: Survey, role: str, repository: Repository, *, guest: bool = False) -> dict[str, str]:
+def repository_source(survey: Survey, role: str, repository: Repository, *, only: str = "") -> dict[str, str]:
     files = {}
     theirs = _their_url(survey, repository)
     if not theirs:
         files[source_path(role)] = HEADER + _stanza(repository["url"], OUR_SUITE, "", repository["key_path"], {})
-    if guest and not theirs:
+    if only and not theirs:
         # Ubuntu's own driver packages have the same names, and would be upgraded from there.
         files[_guest_pin_path(role)] = HEADER + "Package: *\nPin: release l=NVIDIA CUDA\nPin-Priority: 1\n"
     if repository["proxy"]:

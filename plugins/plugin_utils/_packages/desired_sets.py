@@ -49,6 +49,7 @@ def request(role: str, family: list[str], **fields: object) -> Request:
         "packages": [],
         "packages_if_offered": [],
         "version": "",
+        "build": "",
         "extras": [],
         "extras_if_offered": [],
         "optional": {},

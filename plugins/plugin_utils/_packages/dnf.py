@@ -32,15 +32,15 @@ def key_path(role: str) -> str:
     return f"/etc/pki/rpm-gpg/{file_stem(role)}.asc"
 
 
-def repository_source(survey: Survey, role: str, repository: Repository, *, guest: bool = False) -> dict[str, str]:
+def repository_source(survey: Survey, role: str, repository: Repository, *, only: str = "") -> dict[str, str]:
     path = f"/etc/yum.repos.d/{file_stem(role)}.repo"
     theirs = (source for source in survey["package_sources"] if not has_our_name(source["file"]))
     if any(location(source["url"]) == location(repository["url"]) for source in theirs):
         return {}
     signed = repository["signs_metadata"]
     fields = {"gpgkey": f"file://{repository['key_path']}", "gpgcheck": int(not signed), "repo_gpgcheck": int(signed)}
-    only = "includepkgs=datacenter-gpu-manager*\n" if guest else ""
-    return {path: repository_file(file_stem(role), repository["url"], repository["proxy"], **fields) + only}
+    included = f"includepkgs={only}\n" if only else ""
+    return {path: repository_file(file_stem(role), repository["url"], repository["proxy"], **fields) + included}
 
 
 def as_installed(_survey: Survey, _role: str, request: Request) -> dict[str, str]:

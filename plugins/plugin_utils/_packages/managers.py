@@ -31,9 +31,9 @@ class Manager(Protocol):
     def key_path(self, role: str, /) -> str: ...
 
     def repository_source(
-        self, survey: Survey, role: str, repository: Repository, /, *, guest: bool = False
+        self, survey: Survey, role: str, repository: Repository, /, *, only: str = ""
     ) -> dict[str, str]:
-        """A `guest` comes from the driver's repository, whose other packages must not reach the host through it."""
+        """For a guest of the driver's repository, `only` matches its packages. No others may come through it."""
 
     def archive_source(self, survey: Survey, role: str, components: Sequence[str], /) -> dict[str, str]:
         """Return the files that add these parts of the distribution's own archive."""

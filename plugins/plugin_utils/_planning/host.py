@@ -12,6 +12,7 @@ from .._model.roles import ALLOCATORS, COMPONENT_ROLES
 from .._model.steps import AddPod, DescribeNode, Disruption, FileStep, RemovePod, Step
 from .._packages import desired_sets
 from . import (
+    burn_in,
     causes,
     check_selection,
     footprints,
@@ -54,11 +55,18 @@ def plan(found: Host) -> Plan:
     check_selection.select(host, result)
     if not result.blockers:
         try:
-            check_selection.require_means(host, result)
+            if host.scope.operation.burns_in:
+                burn_in.plan(host, result)
+            else:
+                check_selection.require_means(host, result)
             guard.decide(found, result)
         except Blocker as blocker:
             result.blockers.append(blocker)
     rollbacks.reconcile_with_record(host, result)
+    try:
+        burn_in.plan_for_a_canary(host, result)
+    except Blocker as blocker:
+        result.blockers.append(blocker)
     return result
 
 

@@ -41,7 +41,7 @@ def title(scope: Scope, settings: Settings, plan: Plan) -> str:
     """Say in a few words what the node is changed to."""
     if scope.operation.user_tasks:
         return f"the tasks in {Path(settings.nvidia_maintain_tasks).name}"
-    if scope.operation.removes_everything or scope.operation.repairs:
+    if scope.operation.removes_everything or scope.operation.target_prefix:
         return scope.operation.name
     for step in plan.steps_of(InstallPackages, scope):
         if step.role == DRIVER and step.to_version != step.from_version:

@@ -1,4 +1,4 @@
-"""A host's record of its repairs, and of the GPUs that have been condemned for returning."""
+"""A host's record of its repairs, of the GPUs that have been condemned for returning, and of a failed burn-in."""
 
 import json
 from dataclasses import asdict, dataclass, field
@@ -40,6 +40,8 @@ class Repair:
 class History:
     repairs: list[Repair] = field(default_factory=list)
     condemned: list[str] = field(default_factory=list)
+    # What its last burn-in has found, by the UUID of the GPU or under WHOLE_NODE. Empty unless that has failed.
+    failed_burn_in: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, survey: Survey) -> Self:
@@ -50,7 +52,7 @@ class History:
                 Repair(**each | {"attempts": [Attempt(**attempt) for attempt in each["attempts"]]})
                 for each in stored["repairs"]
             ]
-            return cls(repairs, list(stored["condemned"]))
+            return cls(repairs, list(stored["condemned"]), dict(stored.get("failed_burn_in", {})))
         except (ValueError, KeyError, TypeError):
             return cls()
 
@@ -60,15 +62,16 @@ class History:
 
     @property
     def is_settled(self) -> bool:
-        return not (self.current or self.condemned)
+        return not (self.current or self.condemned or self.failed_burn_in)
 
     def settle(self, *, is_released: bool) -> None:
         """Note that the node is proven. A GPU that was condemned has been replaced, unless the user has released it."""
         for repair in self.repairs:
             repair.is_over = True
             repair.is_forgiven |= is_released and bool(set(repair.gpus) & set(self.condemned))
-        self.condemned = []
+        self.condemned, self.failed_burn_in = [], {}
 
     def text(self) -> str:
         repairs = [asdict(repair) for repair in self.repairs[-KEPT:]]
-        return json.dumps({"format": FORMAT, "repairs": repairs, "condemned": self.condemned}, indent=1) + "\n"
+        verdicts = {"condemned": self.condemned, "failed_burn_in": self.failed_burn_in}
+        return json.dumps({"format": FORMAT, "repairs": repairs, **verdicts}, indent=1) + "\n"

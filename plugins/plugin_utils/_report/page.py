@@ -11,7 +11,7 @@ import jinja2
 from .._model import printable
 from .._model.blockers import STATUSES
 from .._model.wording import some
-from . import fleet, remarks, wording
+from . import fleet, plots, remarks, wording
 from .document import Report
 
 DIRECTORY = Path(__file__).parent
@@ -62,6 +62,8 @@ def render(report: Report) -> str:
         tiny_tiles=len(hosts) > MOST_LARGE_TILES,
         rows=sorted(nodes.values(), key=lambda node: fleet.urgency(node.host)),
         groups=groups,
+        plots=list(map(plots.of, report["measurements"])),
+        frame=plots,
         skews=skews,
         unlisted=fleet.unlisted(report, MOST_NAMED_TILES),
         skewed={name for skew in skews for names in list(skew.hosts_by_version.values())[1:] for name in names},

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
+from ...module_utils._checks._condemned import BY_BURN_IN
 from .._model.wording import some
 from .orders import Order
 from .tracking import Rollout, short_name
@@ -27,8 +28,12 @@ class Slot:
     sick_with: tuple[str, ...] = ()
     # The user's reason, if the node has been taken out for repair. It then opens only on proof, whatever its phase.
     hold: str = ""
-    # The GPUs that a repair has given up on. The host has that too, but may get a new disk.
+    # The GPUs that a repair has given up on, and the mark of a failed burn-in. The host may get a new disk.
     condemned: tuple[str, ...] = ()
+
+    @property
+    def has_failed_burn_in(self) -> bool:
+        return BY_BURN_IN in self.condemned
 
 
 @dataclass
@@ -70,6 +75,8 @@ class Limits:
     max_failures: int
     # A cluster shows which nodes are gone. An inventory may be only a part of the fleet.
     is_whole: bool = True
+    # False where nothing is changed that a canary could find fault with. The budget alone counts then.
+    has_window: bool = True
 
     def covers(self, node: str) -> bool:
         return node in self.fleet or not self.is_whole
@@ -133,7 +140,7 @@ def take(
         wanted.sick_with, wanted.hold, wanted.condemned = held.sick_with, held.hold, held.condemned
         wanted.phase = CHANGING if held.phase == CHANGING else wanted.phase
     ledger.slots[node] = wanted
-    if not tally.proven and wanted.phase != WAITING and wanted.target in ledger.rollouts:
+    if limits.has_window and not tally.proven and wanted.phase != WAITING and wanted.target in ledger.rollouts:
         ledger.rollouts[wanted.target].canary = node
     return None
 
@@ -159,7 +166,7 @@ def lack_of_room(
     # A node that its run has left closed has failed or waits. It stays in the budget, and makes way in the window.
     moving = (name for name, slot in others.items() if slot.run and slot.phase != WAITING)
     in_window = sorted(name for name in moving if others[name].target == wanted.target)
-    is_full = wanted.phase != WAITING and len(in_window) >= limits.window(proven)
+    is_full = limits.has_window and wanted.phase != WAITING and len(in_window) >= limits.window(proven)
     if is_full and not proven:
         waits_for = tuple(set(in_window) & set(active))
         return NoRoom("no_slot", f"the canary {in_window[0]} is not proven", waits_for, is_for_canary=True)

@@ -43,6 +43,8 @@ def advance(change: Change, progress: Progress, event: Event) -> Progress:
     if isinstance(event, events.SlotTaken) and progress.phase is not Phase.QUARANTINING:
         return replace(stop(progress, event.blocker), slot="", holds_slot=False)
     after = _TRANSITIONS[progress.phase](change, progress, event)
+    if change.burns_in:  # it has no target, and must make no rollout forget that the node has failed there
+        after = replace(after, outcome=Outcome.NOTHING)
     ends_outside_guard = after.phase is Phase.DONE and progress.phase in AT_WORK and not after.slot
     if ends_outside_guard and change.voids_proof and not isinstance(event, events.Lost):
         return _enter(after, Phase.OPENING, Action.HAND_BACK)  # its watch was silenced
@@ -80,7 +82,7 @@ def _unexpected(progress: Progress, event: Event) -> ValueError:
 
 
 def _after_planning(change: Change, progress: Progress, _event: Event) -> Progress:
-    if (change.hold or change.has_remedy) and not progress.blocker:
+    if (change.hold or change.has_remedy or change.burns_in) and not progress.blocker:
         return _queue(progress)
     if (change.needs_slot or progress.is_held) and not progress.blocker and not progress.is_resumed:
         return _enter(progress, Phase.EXAMINING, Action.EXAMINE)
@@ -215,6 +217,8 @@ def _while_holding(change: Change, progress: Progress, event: Event) -> Progress
 
 
 def _prepare(change: Change, progress: Progress) -> Progress:
+    if change.burns_in:
+        return _prepare_burn_in(change, progress)
     effects = []
     if progress.holds_slot:
         effects.append(Action.COMPARE_WITH_PLAN)
@@ -233,6 +237,16 @@ def _prepare(change: Change, progress: Progress) -> Progress:
         effects.append(Action.VOID_PROOF)
     if progress.holds_slot:
         effects += [Action.SAVE_ROLLBACK, Action.MARK_CHANGING]
+    return _enter(progress, Phase.PREPARING, *effects)
+
+
+def _prepare_burn_in(change: Change, progress: Progress) -> Progress:
+    """Our pods stay, and there is nothing to download or to undo."""
+    is_known = progress.is_resumed or progress.sick_with or change.is_convicted
+    effects = [Action.COMPARE_WITH_PLAN, *([] if is_known else [Action.EXAMINE]), *CLOSING]
+    if change.is_convicted:
+        effects.remove(Action.DRAIN)  # a job that has come since may finish
+    effects += [Action.CONFIRM_SLOT, Action.SILENCE_WATCH, Action.VOID_PROOF, Action.MARK_CHANGING]
     return _enter(progress, Phase.PREPARING, *effects)
 
 
@@ -286,6 +300,10 @@ def _turn_back(progress: Progress) -> Progress:
 
 def _change(change: Change, progress: Progress) -> Progress:
     effects = [Effect(Action.APPLY_ROLE, role) for role in change.roles]
+    if change.measures_canary:
+        effects.insert(0, Effect(Action.MEASURE_CANARY))
+    if change.burns_in:
+        effects = [Effect(Action.BURN_IN)]
     if change.takes_over:
         effects = [Effect(Action.TAKE_OVER)]  # which plans the roles again
     if change.runs_user_tasks:
@@ -349,6 +367,8 @@ def _while_proving(change: Change, progress: Progress, event: Event) -> Progress
         return _stay_closed(_with_setback(progress, event))
     if not isinstance(event, events.Checked):
         raise _unexpected(progress, event)
+    if change.burns_in:
+        return _after_proof_of_burn_in(progress, event)
     if progress.blocker:
         return _after_proof_of_turning_back(change, progress, event)
     return _after_proof_of_change(change, progress, event)
@@ -377,6 +397,13 @@ def _after_proof_of_change(change: Change, progress: Progress, checked: events.C
     is_no_canary = only_returns or (progress.sick_with and not (progress.has_given_way or change.repairs))
     progress = replace(progress, outcome=Outcome.RECOVERED if is_no_canary else Outcome.PROVEN)
     return _open(progress, Action.RECORD_MAINTENANCE) if change.runs_user_tasks else _open(progress)
+
+
+def _after_proof_of_burn_in(progress: Progress, checked: events.Checked) -> Progress:
+    """A node that is convicted fails the check `health`."""
+    if checked.has_driver and _works_today(checked.failed | checked.unproven):
+        return _open(replace(progress, sick_with=frozenset()))
+    return _stay_closed(replace(progress, sick_with=checked.failed))
 
 
 def _after_proof_of_turning_back(change: Change, progress: Progress, checked: events.Checked) -> Progress:
@@ -432,7 +459,8 @@ def _while_climbing(change: Change, progress: Progress, event: Event) -> Progres
 
 
 def _give_up(progress: Progress, event: events.Unrepaired) -> Progress:
-    return _stay_closed(replace(progress, blocker=event.blocker, condemned=event.condemned or progress.condemned))
+    condemned = tuple(dict.fromkeys(progress.condemned + event.condemned))
+    return _stay_closed(replace(progress, blocker=event.blocker, condemned=condemned))
 
 
 # Rolling back

@@ -6,7 +6,7 @@ from typing import Any
 from .._model.operations import HOLD_TARGET
 from .._model.wording import moment
 from . import budget
-from .budget import Ledger, Limits, Tally
+from .budget import Ledger, Limits, Slot, Tally
 from .orders import Order
 from .tracking import Rollout, short_name
 
@@ -15,8 +15,13 @@ def describe(ledger: Ledger, limits: Limits, is_alive: Callable[[str], bool]) ->
     """Return an entry for each rollout, as docs/operating.md lists the keys."""
     # Release 0.2.0 has left only slots and failures.
     targets = [*ledger.rollouts, *(target for target, tally in ledger.targets.items() if tally.failed)]
-    targets += [slot.target for slot in ledger.slots.values() if slot.target and not slot.hold]
+    targets += [slot.target for slot in ledger.slots.values() if slot.target and _is_under_way(slot)]
     return [_entry(ledger, target, limits, is_alive) for target in dict.fromkeys(targets) if target != HOLD_TARGET]
+
+
+def _is_under_way(slot: Slot) -> bool:
+    """A node that is held or has failed its burn-in waits for a person, and for no rollout."""
+    return not (slot.hold or (slot.has_failed_burn_in and not slot.run))
 
 
 def _entry(ledger: Ledger, target: str, limits: Limits, is_alive: Callable[[str], bool]) -> dict[str, Any]:
@@ -26,7 +31,7 @@ def _entry(ledger: Ledger, target: str, limits: Limits, is_alive: Callable[[str]
     if limits.is_whole:  # a Node that has left the cluster no longer counts
         present = set(map(short_name, limits.fleet))
         due, done = due & present, done & present
-    slots = {node: slot for node, slot in ledger.slots.items() if slot.target == target and not slot.hold}
+    slots = {node: slot for node, slot in ledger.slots.items() if slot.target == target and _is_under_way(slot)}
     running = [by for run, by in rollout.runs.items() if is_alive(run)]
     failed = [node for node in tally.failed if limits.covers(node)]
 

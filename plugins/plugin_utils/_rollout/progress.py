@@ -35,6 +35,7 @@ class Action(Enum):
     PROVE = auto()
     REPLAN = auto()
     CHOOSE_REMEDY = auto()
+    MEASURE_CANARY = auto()
     # The ledger
     TAKE_SLOT = auto()
     TAKE_BRIEF_SLOT = auto()
@@ -65,6 +66,7 @@ class Action(Enum):
     HAND_BACK = auto()
     # Ansible's part
     GIVE_WAY = auto()
+    BURN_IN = auto()
     RUN_DRAIN_TASKS = auto()
     RUN_MAINTAIN_TASKS = auto()
     RUN_RESUME_TASKS = auto()
@@ -99,6 +101,11 @@ class Change:
     # Whether a failed proof leads to another remedy, and whether the plan has a first one.
     repairs: bool = False
     has_remedy: bool = False
+    # Whether it is only stressed, and whether that has convicted it already, so that it is only to be closed.
+    burns_in: bool = False
+    is_convicted: bool = False
+    # Whether a canary's speed is measured before its change.
+    measures_canary: bool = False
     needs_slot: bool = False
     # Whether the steps need a node that is closed and empty.
     closes: bool = False
@@ -134,7 +141,7 @@ class Progress:
 
     # The checks that it failed before the change, or after the change was undone.
     sick_with: frozenset[str] = frozenset()
-    # The GPUs that a repair has given up on.
+    # The GPUs that a repair has given up on, and the mark of a failed burn-in.
     condemned: tuple[str, ...] = ()
     # Whether an earlier run has left it in mid-change.
     is_resumed: bool = False

@@ -1,11 +1,13 @@
 """One run's entries for one node in the ledger. Pure, and safe to repeat: a write whose reply is lost is made again."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 from .._model.blockers import Blocker
 from .._model.cluster import Node
+from .._model.wording import some
 from . import budget, events
 from .budget import CHANGING, DRAINING, OPENING, WAITING, Ledger, Limits, NoRoom, Slot
 from .orders import Order
@@ -150,9 +152,10 @@ class Claim:
         slot.sick_with = tuple(sorted(self.progress.sick_with))
         if is_open and outcome in (Outcome.PROVEN, Outcome.RECOVERED):
             budget.count_success(ledger, self.node, now, stands_for_others=outcome is Outcome.PROVEN)
+        is_known_to_be_sick = self.progress.sick_with or self.progress.condemned
         if is_open:
             del ledger.slots[self.node]
-        elif slot.phase == CHANGING and outcome is Outcome.NOTHING and not (self.progress.sick_with or slot.hold):
+        elif slot.phase == CHANGING and outcome is Outcome.NOTHING and not (is_known_to_be_sick or slot.hold):
             slot.run = UNFINISHED
         else:
             slot.run, slot.condemned = "", self.progress.condemned
@@ -164,6 +167,44 @@ class Claim:
     def _own_slot(self, ledger: Ledger) -> Slot | None:
         slot = ledger.slots.get(self.node)
         return slot if slot and slot.run == self.run else None
+
+
+class Request(NamedTuple):
+    """The arguments of Claim.take, for one of several nodes."""
+
+    claim: Claim
+    wanted: Slot | None
+    live: Node | None
+
+
+def take_together(
+    ledger: Ledger, requests: Sequence[Request], fleet: Fleet, now: float
+) -> dict[str, events.Event] | NoRoom:
+    """Take all the slots, or none. Return each node's Granted, or the setback of the one that cannot go on."""
+    before = dict(ledger.slots)
+    ledger.slots.update({claim.node: replace(before[claim.node]) for claim, *_ in requests if claim.node in before})
+    granted: dict[str, events.Event] = {}
+    for claim, wanted, live in requests:
+        answer = claim.take(ledger, wanted, live, fleet, now)
+        if isinstance(answer, events.Granted):
+            granted[claim.node] = answer
+            continue
+        ledger.slots = before
+        if isinstance(answer, NoRoom) and answer.waits_for == (claim.node,):
+            answer = outdated("another run has begun to work on it")
+        elif isinstance(answer, NoRoom) and granted and not answer.pause:
+            answer = _room_for_too_few(ledger, answer, granted, fleet)
+        return answer if isinstance(answer, NoRoom) else {claim.node: answer}
+    return granted
+
+
+def _room_for_too_few(ledger: Ledger, no_room: NoRoom, granted: Collection[str], fleet: Fleet) -> NoRoom:
+    """The slots that were given back are neither worth naming nor worth waiting for."""
+    closed = {*fleet.down(), *(node for node, slot in ledger.slots.items() if slot.closes)}
+    others = sorted(node for node in closed if fleet.limits.covers(node) and node not in granted)
+    message = f"the budget of {fleet.limits.budget} unavailable node(s) has room for only {len(granted)} of them"
+    message += f", beside {some(others)}" if others else ""
+    return NoRoom(no_room.reason, message, tuple(node for node in no_room.waits_for if node not in granted))
 
 
 def outdated(what: str) -> events.Outdated:

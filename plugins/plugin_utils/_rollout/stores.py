@@ -178,5 +178,5 @@ def _has_the_right_types(ledger: Ledger) -> bool:
     numbers += [order.time for order in (ledger.pause, ledger.abort) if order]
     for rollout in ledger.rollouts.values():
         texts += [rollout.title, rollout.canary, rollout.by, *rollout.failures.values(), *rollout.runs.values()]
-        numbers += [rollout.started, rollout.updated]
+        numbers += [rollout.started, rollout.updated, rollout.since]
     return all(isinstance(text, str) for text in texts) and all(isinstance(each, (int, float)) for each in numbers)

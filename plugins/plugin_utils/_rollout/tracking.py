@@ -1,4 +1,4 @@
-"""What the ledger says about each rollout, for people to read. Nothing here decides which node gets a slot."""
+"""What the ledger says about each rollout, for people to read. A burn-in also reads whether nodes are due."""
 
 import hashlib
 from collections.abc import Collection
@@ -24,6 +24,8 @@ class Rollout:
     by: str = ""
     started: float = 0
     updated: float = 0
+    # When a burn-in began, over however many runs. Only what has been measured since counts for it.
+    since: float = 0
 
     def note_plan(self, *, due: Collection[str], done: Collection[str]) -> None:
         lacking, having = set(map(short_name, due)), set(map(short_name, done))

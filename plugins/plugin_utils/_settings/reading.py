@@ -12,7 +12,7 @@ from .._model.roles import COMPONENT_ROLES
 from .._model.rules import Rulebook, sentences
 from .._model.settings import Settings, on_controller
 from .._model.specs import DEFAULTS, SPECS
-from . import common_rules
+from . import burn_in_rules, common_rules
 
 # Other roles use the prefix nvidia_ too, so only a near miss counts as a typo.
 TYPO_SIMILARITY = 0.93
@@ -26,7 +26,13 @@ FOR_THE_LEDGER = (
 )
 
 
-RULEBOOK = Rulebook([*common_rules.RULES, *(rule for component in COMPONENTS.values() for rule in component.rules())])
+RULEBOOK = Rulebook(
+    [
+        *common_rules.RULES,
+        *burn_in_rules.RULES,
+        *(rule for component in COMPONENTS.values() for rule in component.rules()),
+    ]
+)
 
 
 def resolve(names: Collection[str], value_of: Callable[[str], object]) -> tuple[Settings, list[str]]:

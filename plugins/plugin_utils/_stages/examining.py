@@ -49,7 +49,7 @@ def compare_with_plan(task: Task, state: HostState) -> Event:
 
 
 def _is_curable(state: HostState, failed: frozenset[str]) -> bool:
-    if "health" in failed:
+    if "health" in failed or state.scope.operation.burns_in:
         return False
     if "driver" not in failed:
         return True  # Fabric Manager or CUDA's libraries may be at fault

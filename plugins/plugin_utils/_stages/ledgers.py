@@ -9,9 +9,9 @@ from ...module_utils._checks._proof import digest
 from .._model import roles
 from .._model.blockers import Blocker, Busy, held
 from .._model.cluster import Node
-from .._model.operations import HOLD_TARGET, MAINTAIN, REPAIR
+from .._model.operations import BURN_IN, HOLD_TARGET, MAINTAIN, REPAIR
 from .._rollout import budget, liveness, machine, orders, slots, stores
-from .._rollout.budget import CHANGING, OPENING, WAITING, Ledger, Tally
+from .._rollout.budget import CHANGING, OPENING, WAITING, Ledger, Slot, Tally
 from . import availability, node_taints, shared_looks
 from .state import HostState
 from .task import Task, connect
@@ -116,6 +116,8 @@ def is_for_another_run(state: HostState, ledger: Ledger) -> bool:
     is_of_repair = slot.target == REPAIR.target_prefix
     if scope.operation.repairs:  # it also takes a node that another change has left closed, if that is sick
         return bool(slot.hold or (slot.run and not is_of_repair)) or liveness.is_alive(slot.run, ledger)
+    if scope.operation.burns_in:
+        return liveness.is_alive(slot.run, ledger) or not _is_left_for_a_burn_in(slot)
     if slot.phase == OPENING:
         return not (plan.needs_slot or scope.is_whole or scope.operation.user_tasks)
     if slot.hold and slot.phase != CHANGING:
@@ -131,6 +133,13 @@ def is_for_another_run(state: HostState, ledger: Ledger) -> bool:
         has_driver_role = roles.DRIVER in scope.selected and roles.DRIVER in scope.roles
         return not (plan.needs_slot or has_driver_role or slot.target in (plan.target, plan.target_in_0_2))
     return is_of_maintain or not (plan.needs_slot or scope.is_whole)
+
+
+def _is_left_for_a_burn_in(slot: Slot) -> bool:
+    """Whether the node is closed by a burn-in, or has come back from a person's hands, with no change half done."""
+    has_been_to_a_person = slot.target == REPAIR.target_prefix or slot.has_failed_burn_in
+    was_held = slot.hold and slot.phase != CHANGING
+    return bool(slot.target == BURN_IN.target_prefix or was_held or (has_been_to_a_person and not slot.run))
 
 
 def deferral(no_room: budget.NoRoom) -> Blocker:

@@ -1,8 +1,10 @@
 """The way from a stage to its host. A host that is out of reach, or hangs, becomes data like any other trouble."""
 
 import contextlib
+import multiprocessing
 import os
 import signal
+import threading
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -71,6 +73,23 @@ class AnsibleLink:
         own = str(connection.get_option("ssh_extra_args") or "") if connection.has_option("ssh_extra_args") else ""
         interval = max(self._timeout // (PROBES + 1), 1)
         return f"{own} -o ServerAliveInterval={interval} -o ServerAliveCountMax={PROBES}" if self._is_ssh else own
+
+
+@contextlib.contextmanager
+def ending_with_the_playbook() -> Iterator[None]:
+    """End this worker and its ssh if the playbook is killed, so that the host knows to stop what it runs for us."""
+    playbook, is_over = multiprocessing.parent_process(), threading.Event()
+
+    def watch() -> None:
+        while playbook and not is_over.wait(1):
+            if playbook.pid != os.getppid() and os.getpgrp() == os.getpid():
+                os.killpg(0, signal.SIGKILL)
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        is_over.set()
 
 
 @contextlib.contextmanager

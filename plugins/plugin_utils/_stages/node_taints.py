@@ -4,14 +4,16 @@ import json
 from functools import partial
 
 from ...module_utils._checks import _results
+from ...module_utils._checks._condemned import BURN_IN_FIX
 from ...module_utils._watch import _faults
+from .._burn_in import records
 from .._kube import cordons, nodes
 from .._kube.api import Api, ClusterError
 from .._model import names, roles, taints
 from .._model.blockers import Blocker, Unfit
 from .._model.checks import NOT_NEEDED_BY_JOBS
 from .._model.cluster import Cluster, Node
-from .._model.operations import REPAIR
+from .._model.operations import BURN_IN, REPAIR
 from .._rollout.budget import Slot
 from .._rollout.machine import ONLY_ABOUT_THE_NEXT_BOOT
 from . import state as store
@@ -28,6 +30,15 @@ def gate(state: HostState) -> list[taints.Taint]:
 
 def is_gated(state: HostState, node: Node) -> bool:
     return any(taints.same(taint, each) for taint in node.taints for each in _gates_on(state, node))
+
+
+def awaits_burn_in(state: HostState, node: Node) -> bool:
+    """Whether its gate has to stay although it is proven."""
+    settings = state.settings
+    if not (settings.nvidia_rollout_burn_in and settings.runs_containers and is_gated(state, node)):
+        return False
+    verdict = records.last_verdict(records.parse(node.annotations.get(names.BURN_IN_ANNOTATION, "")))
+    return not (verdict == records.PASSED or (verdict == records.FAILED and settings.nvidia_repair_release))
 
 
 def is_quarantined(node: Node) -> bool:
@@ -57,6 +68,10 @@ def left_to_another_run(slot: Slot | None) -> Blocker:
         )
     if slot and slot.target == REPAIR.target_prefix:
         message, fix = "it is in the middle of a repair", "Let that run end, or run repair again."
+    if slot and slot.target == BURN_IN.target_prefix:
+        message, fix = "it is in the middle of a burn-in", "Let that run end, or run burn_in again."
+    if slot and slot.has_failed_burn_in and not slot.run:
+        message, fix = "it has failed its burn-in", BURN_IN_FIX
     return Blocker("node_closed", f"{message}, so it is left alone", fix, "deferred")
 
 
@@ -144,11 +159,12 @@ def _for_the_taints(state: HostState, node: Node) -> nodes.Change:
         return quarantine(state, node)
     if not _is_proven_whole(state):
         return nodes.Change()
-    change = nodes.Change(remove_taints=_gates_on(state, node))
+    keeps_its_gate = awaits_burn_in(state, node)
+    change = nodes.Change(remove_taints=[] if keeps_its_gate else _gates_on(state, node))
     if state.scope.operation.applies and state.plan.checks:
         change.remove_taints.append(names.QUARANTINE_TAINT)
         change.annotations = {names.QUARANTINE_ANNOTATION: None}
-    if node.auto_taint_key:  # a later taint with that key is someone else's
+    if node.auto_taint_key and not keeps_its_gate:  # a later taint with that key is someone else's
         marker = json.dumps({"format": 1, "key": node.auto_taint_key, "lifted": True})
         change.annotations = {**change.annotations, names.AUTO_TAINT_ANNOTATION: marker}
     return change

@@ -75,7 +75,7 @@ def _resume(_order: Order, ledger: Ledger) -> str:
         return "Rollouts were not paused."
     if runners := _other_runners(ledger):
         return f"Resumed what was paused {pause}. The run of {some(runners)} goes on."
-    return f"Resumed what was paused {pause}. No run is waiting; run site to go on."
+    return f"Resumed what was paused {pause}. No run is waiting; run the playbook that was paused again."
 
 
 def _abort(order: Order, ledger: Ledger) -> str:

@@ -64,6 +64,8 @@ def _when_converged(state: HostState) -> Blocker:
         return Blocker("not_checked", "the checks have not all passed on this boot and stack", status="pending")
     if is_closed:
         return Blocker("node_closed", "an earlier run left the Node closed", "Run site to open it.", "deferred")
+    if state.latest_node and node_taints.awaits_burn_in(state, state.latest_node):
+        return Blocker("awaits_burn_in", "its gate stays until it has passed a burn-in", "Run burn_in.", "pending")
     if plan.held_back:
         return Blocker("held_back", "", status="pending")
     if unproven:
@@ -72,6 +74,8 @@ def _when_converged(state: HostState) -> Blocker:
         return Blocker("removed", "", status="ready")
     if scope.operation.repairs and plan.steps:
         return Blocker("repaired", "", status="ready")
+    if scope.operation.burns_in and state.burn_in.judgement.verdict:
+        return Blocker("burn_in_passed", "", status="ready")
     return Blocker("proven" if plan.checks else "converged", "", status="ready")
 
 

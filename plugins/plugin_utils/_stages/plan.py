@@ -9,6 +9,7 @@ from .._planning import host as planning
 from .._planning import variants
 from . import availability, ledgers, node_taints, objects, report, rollouts, waves
 from . import state as store
+from .burn_in import admission
 from .match_nodes import CLUSTER, INVENTORY
 from .prove_cluster import node_proof
 from .state import HostState
@@ -31,6 +32,8 @@ def run(task: Task) -> TaskResult:
                 ledgers.note_slot(state, group.ledger, cluster.nodes.get(state.node))
                 with stopping_only(state):
                     _plan_host(state, cluster)
+            if scope.operation.burns_in:
+                admission.admit(group, cluster)
             ledgers.admit(task, group)
         objects.plan([state for state in members if not state.blocker and scope.operation.plans_roles], cluster)
         rollouts.enter(groups)
@@ -46,6 +49,8 @@ def conclude(task: Task, states: list[HostState]) -> TaskResult:
     scope = states[0].scope
     going = [state for state in states if not state.blocker]
     with_steps = list(filter(waves.is_due, states))
+    # A burn-in closes its nodes by itself. A wave only opens those that it cannot go on with.
+    in_waves = [state for state in with_steps if not scope.operation.burns_in or state.blocker]
     for state in states:
         if with_steps:  # changing them may take hours, and the last play must not go by checks that old
             state.observed.confirmed = None
@@ -61,7 +66,7 @@ def conclude(task: Task, states: list[HostState]) -> TaskResult:
     to_check = [state for state in states if not state.blocker or node_taints.is_unfit(state)]
     with_files = [state for state in to_check if state.settings.nvidia_validation_status_dir and state.settings.has_ssh]
     return {
-        "waves": {state.name: waves.name(state) for state in with_steps if scope.operation.applies},
+        "waves": {state.name: waves.name(state) for state in in_waves if scope.operation.applies},
         "hosts_with_status_files": [state.name for state in with_files] if scope.acts else [],
     }
 

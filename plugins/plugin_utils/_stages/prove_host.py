@@ -62,15 +62,19 @@ def may_reuse(state: HostState) -> bool:
 
 
 def run_checks(task: Task, state: HostState, arguments: TaskResult) -> TaskResult:
-    """Call gpu_validate. Each check may wait for its commands, and DCGM's diagnostic takes longer still."""
+    """Call gpu_validate. Each check may wait for its commands, and those that stress the GPUs take longer still."""
     chosen = checks.options(state.settings)
     if state.progress.condemned:
         chosen["condemned_gpus"] = list(state.progress.condemned)
     waits = chosen["timeout"] * len(arguments["checks"])
     if "dcgm_diag" in arguments["checks"]:
-        waits += DIAGNOSTIC_SECONDS[chosen["dcgm_diag_level"]]
+        waits += DIAGNOSTIC_SECONDS[(chosen | arguments)["dcgm_diag_level"]]
+    if "nccl" in arguments["checks"]:
+        waits += state.settings.nvidia_validation_nccl_timeout
     if state.progress.holds_slot and state.progress.is_closed:
         chosen["recall_gpus"] = False  # a closed node opens only on what is checked now
+        if state.burn_in.may_have_jobs:
+            chosen |= allocations.of(state)
     elif _runs_on_the_gpus(state, arguments):
         chosen |= allocations.of(state) | {"recall_gpus": not state.bar}
     return task.link.run("gpu_validate", chosen | arguments, waits)

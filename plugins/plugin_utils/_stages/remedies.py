@@ -73,7 +73,8 @@ def needs_a_person(history: History) -> Blocker:
     if history.condemned:
         message = f"it has needed more than {ladder.MOST_REPAIRS} repairs in {ladder.RELAPSE_DAYS} days ({wrong})"
         return NeedsPerson("condemned", message, FIX_FOR_CONDEMNED, "failed")
-    fix = "Send the bundle to the vendor. Set nvidia_node_hold until it is mended, and then run site."
+    playbook = "burn_in" if history.failed_burn_in else "site"
+    fix = f"Send the bundle to the vendor. Set nvidia_node_hold until it is mended, and then run {playbook}."
     return NeedsPerson("needs_person", f"it needs a person ({wrong})", fix, "failed")
 
 

@@ -16,6 +16,9 @@ from .match_nodes import UNLISTED
 from .state import HostState
 from .task import RunStopped, Task, TaskResult
 
+# Where a burn-in leaves its measurements.
+MEASUREMENTS = "measurements"
+
 
 def run(task: Task) -> TaskResult:
     states = task.states()
@@ -39,7 +42,12 @@ def write_files(task: Task, *, finished: bool, stopped: Blocker | None = None) -
     states = [HostState.load(name) for name in task.all_hosts if HostState.exists(name)]
     unlisted = store.read(UNLISTED) if store.path(UNLISTED).exists() else None
     report = report_document.build(
-        states, finished=finished, stopped=stopped, unlisted=unlisted, rollouts=rollouts.as_last_seen()
+        states,
+        finished=finished,
+        stopped=stopped,
+        unlisted=unlisted,
+        rollouts=rollouts.as_last_seen(),
+        measurements=store.read(MEASUREMENTS) if store.path(MEASUREMENTS).exists() else [],
     )
     directory = on_controller(states[0].settings.nvidia_report_dir)
     files = {

@@ -4,10 +4,11 @@ import time
 from collections.abc import Sequence
 
 from ...module_utils._checks import _results
+from ...module_utils._checks._condemned import BY_BURN_IN
 from ...module_utils._components._registry import CHECKS
 from .._model import hardware
 from .._model.blockers import Blocker
-from .._model.operations import PLAN, REPAIR
+from .._model.operations import BURN_IN, PLAN, REPAIR
 from .._model.roles import CLUSTER_ROLES, GUARD, VALIDATION
 from .._model.steps import Step, disruption_of
 from .._model.wording import moment
@@ -25,6 +26,7 @@ def build(
     stopped: Blocker | None = None,
     unlisted: list[str] | None = None,
     rollouts: Sequence[Report] = (),
+    measurements: Sequence[Report] = (),
 ) -> Report:
     hosts = {state.name: _host(state, stopped or outcomes.of(state, finished)) for state in states}
     for name, found in oddities.by_host(hosts).items():
@@ -43,6 +45,7 @@ def build(
         "check_mode": states[0].scope.check_mode,
         "rollouts": list(rollouts),
         "hosts": hosts,
+        "measurements": list(measurements),
         "unlisted_nodes": unlisted,
         **({"mirror": _mirror(states)} if states[0].scope.operation == PLAN else {}),
     }
@@ -84,8 +87,13 @@ def _notes_on_access(state: HostState) -> list[str]:
     elif node.closure if node else state.progress.slot_closes:
         slot = state.observed.slot
         is_in_repair = state.scope.operation.repairs or (slot and slot.target == REPAIR.target_prefix)
-        notes.append(f"the node stays closed until a run of {'repair or site' if is_in_repair else 'site'} proves it")
-    if node and state.proof.is_reached and node_taints.is_gated(state, node):
+        playbook = "repair or site" if is_in_repair else "site"
+        if state.scope.operation.burns_in or (slot and slot.target == BURN_IN.target_prefix):
+            playbook = "burn_in or site"
+        if BY_BURN_IN not in state.progress.condemned:  # otherwise its finding says what opens it
+            notes.append(f"the node stays closed until a run of {playbook} proves it")
+    lacks_only_a_proof = node and node_taints.is_gated(state, node) and not node_taints.awaits_burn_in(state, node)
+    if lacks_only_a_proof and state.proof.is_reached:
         notes.append("the gate taint stays until validate, or site with every role, proves the Node")
     if node and node_taints.is_quarantined(node):
         notes.append("the Node is in quarantine until a run of site proves it")
@@ -137,7 +145,11 @@ def _step(step: Step, state: HostState) -> Report:
 
 def _check(state: HostState, name: str) -> Report:
     """`on` tells a check that was owed and could not run from one that nobody asked for."""
-    if name in state.plan.checks_left_out:
+    if name in state.burn_in.judgement.checks and name not in state.proof.failed:
+        return {**state.burn_in.judgement.checks[name], "on": True}
+    if name in state.plan.stress_checks and state.scope.operation.burns_in and name not in state.proof.checks:
+        return {**_results.skipped("not run"), "on": True}
+    if name in state.plan.checks_left_out and name not in state.proof.checks:
         return {**_results.skipped(state.plan.checks_left_out[name]), "on": False}
     if name in state.proof.checks:
         return {**outcomes.check(state, name), "on": True}

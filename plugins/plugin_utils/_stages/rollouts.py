@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from .._kube.api import ClusterError
-from .._model.operations import MAINTAIN
+from .._model.operations import BURN_IN, MAINTAIN
 from .._model.wording import some
 from .._planning import targets
 from .._rollout import liveness, overview
@@ -51,6 +51,9 @@ def _describe(state: HostState, ledger: Ledger) -> list[dict[str, Any]]:
 
 
 def _is_due(state: HostState) -> bool:
+    slot = state.observed.slot
+    if state.scope.operation.burns_in or (slot and slot.has_failed_burn_in):  # such a slot is no unfinished change
+        return state.plan.needs_slot
     return (state.plan.needs_slot or state.progress.is_resumed) and not state.settings.nvidia_node_hold
 
 
@@ -81,7 +84,7 @@ def _enter(states: list[HostState], ledger: Ledger) -> Ledger:
         if members[0].scope.is_whole:  # only a whole run knows that a node is no longer meant for another target
             moved = [state.member for state in members if not state.blocker]
             for other in ledger.rollouts.keys() - {target}:
-                if not other.startswith(MAINTAIN.target_prefix):
+                if not other.startswith((MAINTAIN.target_prefix, BURN_IN.target_prefix)):
                     ledger.rollouts[other].give_up(moved)
     return ledger
 
@@ -93,6 +96,8 @@ def _join(rollout: Rollout, due: list[HostState], ledger: Ledger) -> None:
         title = targets.title(first.scope, first.settings, first.plan)
         rollout.title = f"{title} on {some(pools)}" if pools else title
     rollout.updated = now
+    if first.scope.operation.burns_in:
+        rollout.since = first.burn_in.since or min(state.started for state in due)
     rollout.runs = {other: by for other, by in rollout.runs.items() if liveness.is_alive(other, ledger)}
     rollout.runs[run] = rollout.by = liveness.runner()
     rollout.started, ledger.heartbeats[run] = first.started, round(now)

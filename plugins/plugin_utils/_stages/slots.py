@@ -80,7 +80,9 @@ def mark_changing(task: Task, state: HostState) -> Event:
     if state.progress.slot_closes:
         # On the Node too, in case the Lease is deleted.
         cordon.update_node(task, state, partial(cordons.noting, {"untouched": False, "hold": ""}))
-    if state.plan.needs_slot:
+    if state.scope.operation.burns_in:
+        cordon.announce(task, state, "BurnIn", "closed for its burn-in")
+    elif state.plan.needs_slot:
         steps = state.plan.steps_for(state.scope)
         main_step = next(step for step in steps if step.disruption == disruption_of(steps))
         cordon.announce(task, state, "Changing", f"changing: {main_step.summary}")

@@ -19,6 +19,8 @@ from ...module_utils._packages._requests import Request, Resolution
 from ...module_utils._survey import Survey, boot_id
 from ...module_utils._system._optional import known
 from ...module_utils._validation import Validation
+from .._burn_in.judging import Judgement, PairResult
+from .._burn_in.records import Entry
 from .._model.blockers import Blocker
 from .._model.cluster import Cluster, Node
 from .._model.plan import Host, Plan, Scope
@@ -80,6 +82,38 @@ class Proof:
 
 
 @dataclass
+class BurnIn:
+    """How far a node's burn-in has come."""
+
+    # When the unfinished burn-in began that this run goes on with; 0 for a new one.
+    since: float = 0
+    # What will be stored of it; None until it has been stressed. And what was stored last.
+    entry: Entry | None = None
+    stored: Entry | None = None
+    # If it has come convicted, the entry that says for what.
+    conviction: Entry | None = None
+    # What the checks have found by themselves, and what that comes to among the others.
+    results: dict[str, CheckResult] = field(default_factory=dict)
+    judgement: Judgement = field(default_factory=Judgement)
+    # The all-reduces that it has passed in an earlier run or has led in this one.
+    pairs: list[PairResult] = field(default_factory=list)
+    # In the present round: the hosts of its group, the first one's ID, and what has come of its own part.
+    group: tuple[str, ...] = ()
+    unique_id: str = ""
+    # When its part has started; 0 if it has not.
+    started: float = 0
+    own_part: CheckResult | None = None
+    # Whether it lacks what an all-reduce needs, and whether it was closed without a drain.
+    cannot_pair: bool = False
+    may_have_jobs: bool = False
+    # Why it takes no further part, if that is not for its results.
+    setback: Blocker | None = None
+    # Whether it is to be proven now, and the verdict with which it has last gone there.
+    may_leave: bool = False
+    left_with: str = ""
+
+
+@dataclass
 class Wait:
     """When the host began to wait for a slot, and in how many tasks it has asked."""
 
@@ -106,6 +140,7 @@ class HostState:
     plan: Plan = field(default_factory=Plan)
     progress: Progress = field(default_factory=Progress)
     proof: Proof = field(default_factory=Proof)
+    burn_in: BurnIn = field(default_factory=BurnIn)
 
     # Its Node, as the API server last showed it.
     latest_node: Node | None = None

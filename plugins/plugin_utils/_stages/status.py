@@ -9,7 +9,7 @@ from .._kube.api import ClusterError
 from .._model import verdicts
 from .._model.cluster import Node
 from .._model.names import QUARANTINE_ANNOTATION
-from .._model.operations import REPAIR
+from .._model.operations import BURN_IN, REPAIR
 from .._model.settings import on_controller
 from .._model.wording import moment
 from .._planning import pool_choice
@@ -105,18 +105,26 @@ def _of_host(state: HostState, ledger: Ledger) -> Report:
     return entry | {"closed": entry["closed"] or found or None, "quarantined": service["quarantine"] or None}
 
 
+def _why_closed(slot: Slot, ledger: Ledger) -> str:
+    is_of_a_burn_in = slot.target == BURN_IN.target_prefix
+    if liveness.is_alive(slot.run, ledger) or slot.phase == WAITING:
+        return "it is in a burn-in" if is_of_a_burn_in else WHAT_A_SLOT_SAYS.get(slot.phase, "")
+    if slot.has_failed_burn_in:
+        return "it has failed its burn-in; a new one or nvidia_repair_release opens it"
+    playbook = {REPAIR.target_prefix: REPAIR.name, BURN_IN.target_prefix: BURN_IN.name}.get(slot.target, "site")
+    return f"a run has left it so; {playbook} goes on from there"
+
+
 def _entry(driver: str, checked_at: str, why_unproven: str, slot: Slot | None, ledger: Ledger) -> Report:
     closed = None
     if slot and slot.hold:
         why_unproven = "it is held for repair"
+    elif slot and slot.has_failed_burn_in:
+        why_unproven = "it has failed its burn-in"
     elif slot and slot.phase == CHANGING:
         why_unproven = "its change is not proven yet"
     if slot and slot.closes and not slot.hold:
-        is_left = not liveness.is_alive(slot.run, ledger) and slot.phase != WAITING
-        playbook = REPAIR.name if slot.target == REPAIR.target_prefix else "site"
-        closed = (
-            f"a run has left it so; {playbook} goes on from there" if is_left else WHAT_A_SLOT_SAYS.get(slot.phase, "")
-        )
+        closed = _why_closed(slot, ledger)
     return {
         "driver_version": driver,
         "proven": not why_unproven,

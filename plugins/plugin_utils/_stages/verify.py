@@ -11,7 +11,7 @@ from .._model.cluster import Node
 from .._planning import maintenance, rollbacks
 from .._rollout import events
 from .._rollout.events import Event
-from . import cordon, node_taints, prove_cluster, prove_host
+from . import canary, cordon, node_taints, prove_cluster, prove_host
 from .state import HostState
 from .task import RETRY, Task, TaskResult, connect, module_failure
 
@@ -39,6 +39,9 @@ def void_proof(task: Task, state: HostState) -> Event:
 
 def prove(task: Task, state: HostState) -> Event:
     prove_host.check(task, state)
+    of_a_canary = canary.measure_after(task, state)
+    state.proof.checks |= of_a_canary
+    state.proof.passed = _results.updated_proof(state.proof.passed, of_a_canary)
     if state.node and not _prove_node(task, state):
         return events.NodeReplaced()
     proof = state.proof
@@ -48,7 +51,7 @@ def prove(task: Task, state: HostState) -> Event:
         proof.passed = {name: status for name, status in proof.passed.items() if name in passed_now}
     return events.Checked(
         failed=proof.failed,
-        unproven=frozenset(name for name in state.plan.checks if name not in proof.passed),
+        unproven=frozenset(name for name in (*state.plan.checks, *of_a_canary) if name not in proof.passed),
         summary=_results.summarize_failures(proof.checks),
         has_driver=node_taints.has_driver(state),
     )

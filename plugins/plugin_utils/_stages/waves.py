@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from .._burn_in.records import FAILED
 from .._kube.api import ClusterError
 from .._model import printable
 from .._model.blockers import Blocker
@@ -13,6 +14,7 @@ from .._rollout.events import Event
 from .._rollout.progress import Action, Change, Phase
 from . import (
     apply,
+    canary,
     cordon,
     examining,
     narration,
@@ -23,6 +25,7 @@ from . import (
     shared_looks,
     slots,
     standing,
+    stress,
     survey,
     verify,
 )
@@ -43,6 +46,7 @@ EFFECTS: dict[Action, Callable[[Task, HostState], Event]] = {
     Action.HAND_BACK: standing.hand_back,
     Action.APPLY_REMEDY: remedies.apply,
     Action.CHOOSE_REMEDY: remedies.choose_next,
+    Action.MEASURE_CANARY: canary.measure_before,
     Action.STOP_OUR_PODS: cordon.stop_our_pods,
     Action.VOID_PROOF: verify.void_proof,
     Action.SAVE_ROLLBACK: verify.save_rollback,
@@ -163,6 +167,9 @@ def change_of(state: HostState) -> Change:
         runs_user_tasks=plan.has(scope, RunUserTasks),
         repairs=scope.operation.repairs,
         has_remedy=plan.has(scope, ApplyRemedy),
+        burns_in=scope.operation.burns_in,
+        is_convicted=state.burn_in.judgement.verdict == FAILED,
+        measures_canary=canary.is_owed(state),
         needs_slot=plan.needs_slot,
         closes=closes,
         voids_proof=closes or any(step.voids_proof for step in plan.steps_of(TaskStep, scope)),
@@ -190,6 +197,8 @@ def _do_effect(task: Task, state: HostState) -> Event | TaskResult:
     effect = state.progress.effect
     if effect.action is Action.GIVE_WAY:
         return events.Done() if task.arguments["is_last_wave"] else LATER
+    if effect.action is Action.BURN_IN:
+        return stress.leave(task, state) if state.burn_in.may_leave else LATER
     if effect.action is Action.TAKE_SLOT:
         needs_room = not machine.needs_no_room(change_of(state), state.progress)
         return slots.take(task, state, needs_room=needs_room) or LATER

@@ -45,10 +45,16 @@ nvidia_rollout_abort: false
 nvidia_rollout_reason: ""
 nvidia_rollout_state_dir: ~/.ansible/gpufleet
 nvidia_rollout_adopt_operator: false
+nvidia_rollout_burn_in: false
 nvidia_maintain_tasks: ""
 nvidia_maintain_interval: 518400
 nvidia_repair_max_nodes: 10%
 nvidia_repair_release: false
+nvidia_burn_in_level: 3
+nvidia_burn_in_tolerance: 10%
+nvidia_burn_in_floors: {}
+nvidia_burn_in_kind: ""
+nvidia_burn_in_group: ""
 nvidia_uninstall_confirm: false
 nvidia_report_dir: gpufleet-reports
 nvidia_report_fail_on: [failed, unreachable, blocked, unproven, deferred]

@@ -214,6 +214,12 @@ argument_specs:
         description: Take Nodes over from a running GPU Operator, inside the guard.
         type: bool
         default: false
+      nvidia_rollout_burn_in:
+        description: >-
+          Keep the gate on a new Node until it has passed C(burn_in). Stress the canary of a new driver before and after
+          its change, and roll it back if it has become slower.
+        type: bool
+        default: false
       nvidia_maintain_tasks:
         description: >-
           A file of your tasks for the playbook C(maintain), such as a kernel update. They must be safe to repeat.
@@ -229,9 +235,31 @@ argument_specs:
         type: str
         default: 10%
       nvidia_repair_release:
-        description: Your word that a node which C(repair) has condemned may open on proof. Give it for one run.
+        description: >-
+          Your word that a node which C(repair) or C(burn_in) has condemned may open on proof. Give it for one run of
+          C(site) or C(repair).
         type: bool
         default: false
+      nvidia_burn_in_level:
+        description: DCGM's level in a burn-in, from 1 to 4. Level 3 is the first that stresses the GPUs.
+        type: int
+        default: 3
+      nvidia_burn_in_tolerance:
+        description: How far a node's result may be below the median of like nodes, or below its own past.
+        type: str
+        default: 10%
+      nvidia_burn_in_floors:
+        description: By measurement, such as C(nccl_gb_s), the least value with which a node passes.
+        type: dict
+        default: {}
+      nvidia_burn_in_kind:
+        description: The node's type of server, by any name. C(burn_in) compares only nodes that have the same.
+        type: str
+        default: ""
+      nvidia_burn_in_group:
+        description: The node's rack or fabric, by any name. C(burn_in) pairs only nodes that have the same.
+        type: str
+        default: ""
       nvidia_uninstall_confirm:
         description: The playbook C(uninstall) runs only with this.
         type: bool

@@ -13,6 +13,10 @@ nvidia_validation_workload_enabled: auto
 nvidia_validation_metrics_enabled: auto
 nvidia_validation_dcgm_diag_enabled: auto
 nvidia_validation_dcgm_diag_level: 1
+nvidia_validation_nccl_enabled: auto
+nvidia_validation_nccl_pairs_enabled: auto
+nvidia_validation_nccl_env: {}
+nvidia_validation_nccl_timeout: 300
 nvidia_validation_links_enabled: auto
 nvidia_validation_links_ignored: []
 nvidia_validation_vfio_enabled: auto

@@ -61,7 +61,7 @@ argument_specs:
         choices: [auto, "true", "false"]
         default: auto
       nvidia_validation_dcgm_diag_enabled:
-        description: The C(dcgm_diag) check, which needs DCGM's engine on the host. C(auto) never runs it.
+        description: The C(dcgm_diag) check, which needs DCGM's engine on the host. C(auto) runs it only in C(burn_in).
         type: str
         choices: [auto, "true", "false"]
         default: auto
@@ -69,6 +69,30 @@ argument_specs:
         description: Its level, from 1 (seconds) to 4 (over an hour).
         type: int
         default: 1
+      nvidia_validation_nccl_enabled:
+        description: >-
+          The C(nccl) check, which needs NCCL's library on the host. C(auto) runs it only in C(burn_in), on a node with
+          several GPUs.
+        type: str
+        choices: [auto, "true", "false"]
+        default: auto
+      nvidia_validation_nccl_pairs_enabled:
+        description: >-
+          The C(nccl_pairs) check, which only C(burn_in) runs. C(auto) leaves it out for a node that has no like one
+          in the run.
+        type: str
+        choices: [auto, "true", "false"]
+        default: auto
+      nvidia_validation_nccl_env:
+        description: >-
+          The environment of both, such as C(NCCL_IB_HCA) or C(NCCL_SOCKET_IFNAME). With C(LD_LIBRARY_PATH) they can use
+          a library of your own. It must hold no secret.
+        type: dict
+        default: {}
+      nvidia_validation_nccl_timeout:
+        description: Seconds after which an all-reduce counts as hung.
+        type: int
+        default: 300
       nvidia_validation_links_enabled:
         description: The C(links) check. C(auto) runs it over SSH, and it only warns. With C(true) its findings fail.
         type: str

@@ -1,27 +1,21 @@
 """What DCGM's engine and exporter have in common. Each runs as pods, or as packages and a service of the host."""
 
-from dataclasses import replace
-
 from ....module_utils._system import _versions
 from ..._model import changes
-from ..._model.blockers import Blocker
 from ..._model.changes import Files
 from ..._model.cluster import Node
 from ..._model.plan import Host, Plan
-from ..._model.roles import DRA, DRIVER, title
+from ..._model.roles import DRA, title
 from ..._model.rules import Form, Rule
 from ..._model.steps import Disruption, InstallPackages, Step, has
-from ..._packages import desired_sets, managers, package_sets, records
+from ..._packages import package_sets
 from ..._packages.desired_sets import DesiredSet
-from ..._packages.records import Record
-from .. import pod_rules
+from .. import cuda_repository, pod_rules
 from ..component import Component
-from ..driver import packages as driver_packages
 from . import gpu_access
 
 OLD_ENGINE = "datacenter-gpu-manager"  # 3.x
-NOT_THERE = ("version_unavailable", "package_unavailable")
-OUT_OF_REACH = ("repository_unreachable", "package_sources_broken")
+ALL_PACKAGES = f"{OLD_ENGINE}*"
 
 
 class DcgmPart(Component):
@@ -61,7 +55,7 @@ class DcgmPart(Component):
                 return []
             removal = package_sets.plan_removal(host, desired, dict.fromkeys(self.files(host, result)), Disruption.NONE)
             return [*changes.disabled_services(host, role, [self.unit]), *removal]
-        if missing := _why_missing(host, desired):
+        if missing := cuda_repository.why_missing(host, desired):
             result.held_back[role] = missing
             return []
         installation = package_sets.plan(host, result, desired, Disruption.NONE)
@@ -79,35 +73,3 @@ class DcgmPart(Component):
     def needs_restart(self, host: Host, result: Plan, steps: list[Step]) -> bool:
         live = host.survey["services"].get(self.unit)
         return has(steps, InstallPackages) or bool(live and live["needs_reload"])
-
-    def _set_to_remove(self, host: Host, family: list[str], found: str) -> DesiredSet:
-        ours = records.to_remove(host, self.role, found, family)
-        return replace(desired_sets.removal(host, self.role, ours, family, found), repository_role=DRIVER)
-
-    def _set_to_install(self, host: Host, members: list[str], family: list[str], current: Record | None) -> DesiredSet:
-        repository = driver_packages.repository(host, self.role)
-        manager = managers.of(host)
-        request = desired_sets.request(
-            self.role,
-            family,
-            repository=repository,
-            sources=manager.repository_source(host.survey, self.role, repository, guest=True) if repository else {},
-            packages=members,
-            version=desired_sets.wanted_version(host, self.role, current, ""),
-            extras=manager.LOCK_PACKAGES,
-            catalog=members[0],
-            replaces=current.version if current else "",
-        )
-        return DesiredSet(role=self.role, request=request, current=current, repository_role=DRIVER)
-
-
-def _why_missing(host: Host, desired: DesiredSet) -> Blocker | None:
-    """Jobs run without DCGM, so it holds back nothing else if the host has none yet and cannot get it."""
-    role, answer = desired.role, host.resolutions.get(desired.role)
-    if not isinstance(answer, Blocker) or desired.current or host.settings.of(role).package_version != "auto":
-        return None
-    # The driver comes from the same repository, and is blocked by itself if it needs that now.
-    if answer.reason not in (NOT_THERE + OUT_OF_REACH if host.plans(DRIVER) else NOT_THERE):
-        return None
-    fix = f"Give the host a source that has it, or set {role}_enabled: false."
-    return Blocker(answer.reason, f"the {title(role)} is held back: {answer.message}", fix)

@@ -5,23 +5,21 @@ from collections.abc import Mapping
 from ....module_utils._components._nvidia_dcgm import ENGINE_UNIT
 from ....module_utils._components._nvidia_dcgm_exporter import EXPORTER_PACKAGE
 from ....module_utils._system import _versions
-from ..._model import hardware
 from ..._model.cluster_needs import ClusterNeeds
 from ..._model.plan import Host, Plan
-from ..._model.roles import DCGM, DRIVER, EXPORTER
+from ..._model.roles import DCGM, EXPORTER
 from ..._model.rules import BadSettings, Rule
 from ..._model.settings import Settings
 from ..._packages import records
 from ..._packages.desired_sets import DesiredSet
-from ..driver import packages as driver_packages
+from .. import cuda_repository
 from . import diagnostic, gpu_access
-from .base import OLD_ENGINE, DcgmPart
+from .base import ALL_PACKAGES, OLD_ENGINE, DcgmPart
 
 CORE = "datacenter-gpu-manager-4-core"
 FOR_CUDA = "datacenter-gpu-manager-4-cuda"
 ADD_ONS = ("datacenter-gpu-manager-4-proprietary", "datacenter-gpu-manager-4-multinode")
 FAMILY = [OLD_ENGINE, "datacenter-gpu-manager-4-*"]
-FIRST_BRANCH_OF_CUDA_13 = "580"
 
 
 class Engine(DcgmPart):
@@ -37,13 +35,14 @@ class Engine(DcgmPart):
         # The core alone is only the exporter's dependency.
         found = next((_versions.upstream(installed[name]) for name in installed if name.startswith(FOR_CUDA)), "")
         if host.settings.removes(DCGM):
-            desired = self._set_to_remove(host, FAMILY, found)
+            desired = cuda_repository.set_to_remove(host, DCGM, FAMILY, found)
             desired.request["remove"] = _minding_the_exporter(host, desired.request["remove"])
             return desired
         current = records.current(host, DCGM, found, FAMILY, {})
         # They depend on the core's exact version, so an upgrade that does not name them removes them.
         add_ons = sorted(name for name in installed if name.startswith(ADD_ONS))
-        return self._set_to_install(host, [CORE, f"{FOR_CUDA}{_cuda_major(host)}", *add_ons], FAMILY, current)
+        members = [CORE, f"{FOR_CUDA}{cuda_repository.cuda_major(host)}", *add_ons]
+        return cuda_repository.set_to_install(host, DCGM, members, FAMILY, current, only=ALL_PACKAGES)
 
     def require_means_for_checks(self, host: Host, result: Plan) -> None:
         if "dcgm_diag" in result.checks:
@@ -76,15 +75,6 @@ def _minding_the_exporter(host: Host, leaving: list[str]) -> list[str]:
     if host.settings.removes(EXPORTER) and EXPORTER in host.scope.selected and records.stored(host, EXPORTER):
         return [*leaving, EXPORTER_PACKAGE]
     return [name for name in leaving if name != CORE]
-
-
-def _cuda_major(host: Host) -> int:
-    driver = host.survey["driver"]["library_version"] or FIRST_BRANCH_OF_CUDA_13
-    if host.applies(DRIVER):
-        driver = driver_packages.desired_set(host).request["version"] or "0"
-    # CUDA 13 has dropped the GPUs that end with branch 580.
-    dropped = any(hardware.generation(each).last_branch <= 580 for each in hardware.of(host).device_ids)
-    return 12 if dropped or _versions.branch(driver) < FIRST_BRANCH_OF_CUDA_13 else 13
 
 
 COMPONENT = Engine(DCGM)

@@ -21,6 +21,10 @@ def require_an_engine(host: Host, result: Plan) -> None:
 def _will_have_an_engine(host: Host, result: Plan) -> bool:
     if host.applies(DCGM) and host.settings.is_on_host(DCGM):
         return host.settings.wants(DCGM) and DCGM not in result.held_back
+    return has_an_engine(host)
+
+
+def has_an_engine(host: Host) -> bool:
     unit = host.survey["services"].get(ENGINE_UNIT)
     programs = [each["name"] for each in host.survey["driver"]["holders"] if not each["in_container"]]
     return bool(unit and (unit["active"] or unit["enabled"])) or "nv-hostengine" in programs

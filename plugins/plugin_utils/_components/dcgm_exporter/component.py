@@ -17,7 +17,8 @@ from ..._model.settings import Settings
 from ..._model.steps import InstallPackages, Step
 from ..._packages import records
 from ..._packages.desired_sets import DesiredSet
-from ..dcgm.base import OLD_ENGINE, DcgmPart
+from .. import cuda_repository
+from ..dcgm.base import ALL_PACKAGES, OLD_ENGINE, DcgmPart
 from . import check, counters, releases, rules
 
 DEFAULT_COUNTERS = "/etc/dcgm-exporter/default-counters.csv"
@@ -36,11 +37,11 @@ class Exporter(DcgmPart):
     def desired_set(self, host: Host) -> DesiredSet:
         family, found = [EXPORTER_PACKAGE], _versions.upstream(host.survey["packages"].get(EXPORTER_PACKAGE, ""))
         if host.settings.removes(EXPORTER):
-            return self._set_to_remove(host, family, found)
+            return cuda_repository.set_to_remove(host, EXPORTER, family, found)
         current = records.current(host, EXPORTER, found, family, {})
         if _installs_engine(host):
             family.append(OLD_ENGINE)  # it has to go for either
-        return self._set_to_install(host, [EXPORTER_PACKAGE], family, current)
+        return cuda_repository.set_to_install(host, EXPORTER, [EXPORTER_PACKAGE], family, current, only=ALL_PACKAGES)
 
     def plan_on_host(self, host: Host, result: Plan) -> list[Step]:
         has_old_engine = OLD_ENGINE in host.survey["packages"]

@@ -39,7 +39,7 @@ class Driver(Component):
     def require_means_for_checks(self, host: Host, result: Plan) -> None:
         is_condemned = host.condemned_gpus or _condemned.in_record(host.survey["files"].get(REPAIRS_RECORD, ""))
         if is_condemned and not host.settings.nvidia_repair_release and "health" not in result.checks_on_host:
-            message = "repair has condemned a GPU, and only the check health can tell whether it has been replaced"
+            message = "repair or burn_in has condemned it, and only the check health keeps to that verdict"
             raise Blocker("condemned", message, "Keep the driver and that check, or set nvidia_repair_release: true.")
 
     def why_check_is_needless(self, check: str, host: Host) -> str:

@@ -24,7 +24,8 @@ class Mig(Component):
         return [Rule(_layout, "nvidia_mig_layout"), Rule(_has_a_layout, *SPLITTING)]
 
     def survey_options(self, settings: Settings, scope: Scope) -> dict[str, object]:
-        return {"include_mig": settings.is_on(MIG) and scope.operation.plans_roles}
+        may_be_stressed = scope.operation.burns_in or settings.nvidia_rollout_burn_in
+        return {"include_mig": (settings.is_on(MIG) or may_be_stressed) and scope.operation.plans_roles}
 
     def plan_on_host(self, host: Host, result: Plan) -> list[Step]:
         return planning.plan(host, result)

@@ -1,0 +1,3 @@
+---
+- name: Run gpufleet.stack.burn_in
+  ansible.builtin.import_playbook: gpufleet.stack.burn_in

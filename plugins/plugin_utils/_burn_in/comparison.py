@@ -1,0 +1,120 @@
+"""Holds a measurement against the user's floor, against like nodes, and against the node's own past."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import median_high, median_low
+from typing import NamedTuple
+
+from ...module_utils._checks import _results
+from ...module_utils._checks._results import CheckResult, Finding
+from .._model.measurements import BETWEEN_NODES, MEASUREMENTS, in_words
+from .._model.wording import counted
+
+# Of two nodes that differ, neither is the odd one.
+FEWEST_PEERS = 2
+INSPECT = "Have the node inspected. The report's page shows it among the others."
+NOT_COMPARED = "Burn in at least three like nodes, or set nvidia_burn_in_floors."
+
+
+class Reading(NamedTuple):
+    """What some node has measured, and with which software."""
+
+    value: float
+    software: str
+
+
+class Bar(NamedTuple):
+    """What a measurement must reach."""
+
+    code: str
+    limit: float
+    # Follows "below" or "above".
+    words: str
+    # Whether a node that misses it fails. Otherwise it gets a warning.
+    is_binding: bool
+
+    def is_missed(self, name: str, value: float) -> bool:
+        return value > self.limit if MEASUREMENTS[name].less_is_better else value < self.limit
+
+
+class Yardstick(NamedTuple):
+    """A node's own terms of comparison."""
+
+    # By check, a digest of the software that decides its speed: the driver, the tool and its environment.
+    software: Mapping[str, str]
+    tolerance: float
+    floors: Mapping[str, float]
+    # For a node that is convicted, the limits that it has missed. They hold although its peers or its software are new.
+    missed_before: Mapping[str, float] = {}
+
+    def bars(self, name: str, peers: Sequence[Reading], past: Sequence[Reading]) -> list[Bar]:
+        """Other software may be slower on every node, so readings with it only ever give a warning."""
+        found, is_speed = list(self._fixed_bars(name)), MEASUREMENTS[name].is_speed
+        values, peers_count = self._with_its_software_if_enough(name, peers, FEWEST_PEERS)
+        if len(values) >= FEWEST_PEERS:
+            whose = f"the median of {counted(len(values), 'like node')}{'' if peers_count else ' with other software'}"
+            found.append(self.near(name, values, "behind_peers", whose, is_binding=is_speed and peers_count))
+        values, past_counts = self._with_its_software_if_enough(name, past, 1)
+        if values:
+            whose = "its own past" if past_counts else "its own past with other software"
+            # Peers say more: a whole fleet may have slowed down. Between nodes it also depends on the partner.
+            is_binding = is_speed and past_counts and not peers_count and name != BETWEEN_NODES
+            found.append(self.near(name, values, "behind_its_past", whose, is_binding=is_binding))
+        return found
+
+    def _fixed_bars(self, name: str) -> Iterator[Bar]:
+        if name in self.floors:
+            floor = self.floors[name]
+            yield Bar("below_floor", floor, f"the floor of {in_words(name, floor)}", is_binding=True)
+        elif name in self.missed_before:
+            limit = self.missed_before[name]
+            yield Bar("still_slow", limit, f"the {in_words(name, limit)} that it has missed before", is_binding=True)
+
+    def near(self, name: str, values: Sequence[float], code: str, whose: str, *, is_binding: bool) -> Bar:
+        """Of two values in the middle, the one counts that is easier to reach."""
+        if MEASUREMENTS[name].less_is_better:
+            usual, factor = median_high(values), 1 + self.tolerance
+        else:
+            usual, factor = median_low(values), 1 - self.tolerance
+        return Bar(
+            code,
+            usual * factor,
+            f"{whose}, {in_words(name, usual)}, by more than {self.tolerance * 100:g}%",
+            is_binding,
+        )
+
+    def _with_its_software_if_enough(
+        self, name: str, readings: Sequence[Reading], enough: int
+    ) -> tuple[list[float], bool]:
+        same = [each.value for each in readings if each.software == self.software[MEASUREMENTS[name].check]]
+        return (same, True) if len(same) >= enough else ([each.value for each in readings], False)
+
+
+def judged(result: CheckResult, bars: Mapping[str, list[Bar]], uuids: Sequence[str], fix: str = INSPECT) -> CheckResult:
+    """Add what the comparison finds. `bars` are by measurement, and `uuids` are those of the node's GPUs, in order."""
+    findings = [finding for name, own in bars.items() for finding in _shortfall(result, name, own, uuids, fix)]
+    if result["status"] in _results.GOOD and not any(bars.values()):
+        why = "there are too few like nodes, and no floor" if bars else "it has measured nothing"
+        findings.append(_results.warning("not_compared", f"nothing was compared: {why}", NOT_COMPARED if bars else ""))
+    return _results.with_findings(result, findings)
+
+
+def worst_missed(name: str, value: float, bars: Sequence[Bar]) -> Bar | None:
+    missed = [bar for bar in bars if bar.is_missed(name, value)]
+    return max(missed, key=lambda bar: bar.is_binding, default=None)
+
+
+def _shortfall(result: CheckResult, name: str, bars: list[Bar], uuids: Sequence[str], fix: str) -> Iterator[Finding]:
+    measured, measurement = result["measurements"], MEASUREMENTS[name]
+    bar = worst_missed(name, measured[name], bars)
+    if not bar:
+        return
+    gpus = [
+        gpu
+        for gpu in range(len(uuids))
+        if f"{name}.{gpu}" in measured and bar.is_missed(name, measured[f"{name}.{gpu}"])
+    ]
+    where = f"GPU {', '.join(map(str, gpus))}: " if gpus else ""
+    side = "above" if measurement.less_is_better else "below"
+    message = f"{where}the {measurement.title} is {in_words(name, measured[name])}, which is {side} {bar.words}"
+    named = [uuids[gpu] for gpu in gpus]
+    yield (_results.fault if bar.is_binding else _results.warning)(bar.code, message, fix, gpus=named)

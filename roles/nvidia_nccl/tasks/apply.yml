@@ -1,0 +1,5 @@
+---
+- name: Install files and packages
+  ansible.builtin.import_role:
+    name: gpufleet.stack._common
+    tasks_from: install.yml
