@@ -49,15 +49,16 @@ class Yardstick(NamedTuple):
     def bars(self, name: str, peers: Sequence[Reading], past: Sequence[Reading]) -> list[Bar]:
         """Other software may be slower on every node, so readings with it only ever give a warning."""
         found, is_speed = list(self._fixed_bars(name)), MEASUREMENTS[name].is_speed
-        values, peers_count = self._with_its_software_if_enough(name, peers, FEWEST_PEERS)
+        values, peers_are_comparable = self._with_its_software_if_enough(name, peers, FEWEST_PEERS)
         if len(values) >= FEWEST_PEERS:
-            whose = f"the median of {counted(len(values), 'like node')}{'' if peers_count else ' with other software'}"
-            found.append(self.near(name, values, "behind_peers", whose, is_binding=is_speed and peers_count))
-        values, past_counts = self._with_its_software_if_enough(name, past, 1)
+            software = "" if peers_are_comparable else " with other software"
+            whose = f"the median of {counted(len(values), 'like node')}{software}"
+            found.append(self.near(name, values, "behind_peers", whose, is_binding=is_speed and peers_are_comparable))
+        values, past_is_comparable = self._with_its_software_if_enough(name, past, 1)
         if values:
-            whose = "its own past" if past_counts else "its own past with other software"
+            whose = "its own past" if past_is_comparable else "its own past with other software"
             # Peers say more: a whole fleet may have slowed down. Between nodes it also depends on the partner.
-            is_binding = is_speed and past_counts and not peers_count and name != BETWEEN_NODES
+            is_binding = is_speed and past_is_comparable and not peers_are_comparable and name != BETWEEN_NODES
             found.append(self.near(name, values, "behind_its_past", whose, is_binding=is_binding))
         return found
 

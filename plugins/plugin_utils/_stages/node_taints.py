@@ -16,6 +16,7 @@ from .._model.cluster import Cluster, Node
 from .._model.operations import BURN_IN, REPAIR
 from .._rollout.budget import Slot
 from .._rollout.machine import ONLY_ABOUT_THE_NEXT_BOOT
+from . import archive
 from . import state as store
 from .match_nodes import CLUSTER
 from .state import HostState
@@ -37,7 +38,7 @@ def awaits_burn_in(state: HostState, node: Node) -> bool:
     settings = state.settings
     if not (settings.nvidia_rollout_burn_in and settings.runs_containers and is_gated(state, node)):
         return False
-    verdict = records.last_verdict(records.parse(node.annotations.get(names.BURN_IN_ANNOTATION, "")))
+    verdict = records.last_verdict(archive.of_node(node))
     return not (verdict == records.PASSED or (verdict == records.FAILED and settings.nvidia_repair_release))
 
 

@@ -65,6 +65,10 @@ def _is_to_be_paired(state: HostState) -> bool:
     return any(step.check == PAIRS for step in state.plan.steps_of(Stress, state.scope))
 
 
+def _leave_out_steps(state: HostState, checks: set[str]) -> None:
+    state.plan.steps = [step for step in state.plan.steps if not (isinstance(step, Stress) and step.check in checks)]
+
+
 def _leave_out_pairs_of_the_lonely(states: list[HostState], cluster: Cluster) -> None:
     """A partner that is only busy, or blocked, is still owed: the node waits for it."""
     paired = [state for state in states if PAIRS in state.plan.stress_checks]
@@ -77,7 +81,7 @@ def _leave_out_pairs_of_the_lonely(states: list[HostState], cluster: Cluster) ->
             state.plan.blockers.append(Blocker("no_partner", NO_PARTNER, ADD_A_PARTNER))
             continue
         state.plan.stress_checks.remove(PAIRS)
-        state.plan.steps = [step for step in state.plan.steps if not (isinstance(step, Stress) and step.check == PAIRS)]
+        _leave_out_steps(state, {PAIRS})
         state.plan.checks_left_out[PAIRS] = NO_PARTNER
         state.notes.append(f"its network is not tested: {NO_PARTNER}")
 
@@ -122,7 +126,7 @@ def _recall(state: HostState) -> None:
     if entry.verdict and BETWEEN_NODES in entry.measurements and PAIRS in state.plan.stress_checks:
         burn_in.pairs.append(PairResult((state.member,), _recalled(PAIRS, entry)))
         done.add(PAIRS)
-    state.plan.steps = [step for step in state.plan.steps if not (isinstance(step, Stress) and step.check in done)]
+    _leave_out_steps(state, done)
     state.notes.append("an unfinished burn-in has tested it already; nvidia_rollout_retry: true begins anew")
     if not state.plan.steps and not state.observed.slot:
         state.plan.needs_slot = False

@@ -59,9 +59,8 @@ class Cohort:
         tested = {node for trial in self.judge.trials for node in trial.members}
         for by_member in alike.values():
             nodes = list(by_member)
-            if cleared.isdisjoint(
-                nodes
-            ):  # the cause is probably common, so no node is closed again to try every partner
+            if cleared.isdisjoint(nodes):
+                # The cause is probably common, so no node is closed again to try every partner.
                 nodes = [node for node in nodes if node not in tested or is_closed_for_it(by_member[node])]
             parties += [
                 tuple(map(by_member.__getitem__, group)) for group in pairing.next_groups(nodes, self.judge.trials)
