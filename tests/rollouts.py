@@ -11,6 +11,7 @@ from pathlib import Path
 
 from lab import client, control_plane, layout, processes
 from lab.shell import wait_for
+from tests import caches
 from tests.harness import create, loaded_driver, our_labels
 
 # Only the driver and the DRA plugin, on nodes whose containerd has CDI on as it comes.
@@ -104,7 +105,7 @@ def interrupted(phase, mishap, limit, delay=0.0, playbook="site", **variables):
     program = Path(sys.executable).with_name("ansible-playbook")
     command = [program, "-i", layout.INVENTORY, f"gpufleet.stack.{playbook}", "--limit", limit, "-e", extra]
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    env = os.environ | {"PYTHONUNBUFFERED": "1", "ANSIBLE_NOCOLOR": "1"}
+    env = os.environ | caches.ON_CONTROLLER | {"PYTHONUNBUFFERED": "1", "ANSIBLE_NOCOLOR": "1"}
     with subprocess.Popen(command, cwd=layout.CHECKOUT, env=env, text=True, start_new_session=True, **streams) as run:
         shown = []
         for line in run.stdout:
