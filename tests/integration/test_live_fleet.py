@@ -167,6 +167,19 @@ def test_validate_takes_no_gpu_from_a_job():
     assert skipped - OFF_BY_DEFAULT == {"fabric", "cuda", "workload"}
 
 
+def test_a_claim_that_has_no_pod_keeps_the_test_pod_off_a_closed_node():
+    claim, _ = client.job("kept", "gpu1", gpus=2)
+    held = [{"request": "gpu", "driver": "gpu.nvidia.com", "pool": "gpu1", "device": f"gpu-{gpu}"} for gpu in (0, 1)]
+    status = json.dumps({"status": {"allocation": {"devices": {"results": held}}}})
+    client.create(claim)
+    client.kubectl(f"patch resourceclaim kept --subresource status --type merge -p '{status}'")
+    client.kubectl("cordon gpu1")
+    run = play("validate", "--limit gpu1", nvidia_validation_timeout=20)
+    client.kubectl("uncordon gpu1")
+    client.kubectl("delete resourceclaim kept")
+    assert run.checks("gpu1")["workload"] == "skip", run.output
+
+
 def test_what_an_interrupted_workload_check_left_is_swept_away():
     start_job("leftover", "gpu1", gpus=2, namespace=NAMESPACE, image="example.com/cuda-sample:unpullable")
     client.kubectl(f"label -n {NAMESPACE} pod/leftover resourceclaim/leftover gpufleet.stack/component=validation")

@@ -34,7 +34,8 @@ def run(
     unsettled: dict[tuple[str, str], NotYet] = {}
     try:
         for _ in poll:
-            view = LiveView(api, checked_nodes)
+            is_stuck = any(wait.code == "pod_unschedulable" for wait in unsettled.values())
+            view = LiveView(api, checked_nodes, has_unschedulable_pod=is_stuck)
             unsettled = {}
             for checked in checked_nodes:
                 unsettled |= _advance(view, checked, test_pods)

@@ -54,9 +54,10 @@ class ProbePods:
             return Finished(endings, grant, partial(self._log, pod))
         if not name or (pod and not pod["spec"].get("nodeName")):
             # Also while it waits for the scheduler: a job may have come first.
-            grant = grants.of_idle_gpus(view, checked)
-            if not name:
-                self._start(checked, grant)
+            possible = grants.of_idle_gpus(view, checked)
+            if not grant or possible.count < grant.count:
+                self.clean_up(node)
+                self._start(checked, possible)
         trouble = (pod and reading.trouble(pod)) or "it is starting"
         fix = next(
             (fix for sign, fix in FIXES.items() if re.search(sign, trouble)), "Read the events of our namespace."

@@ -19,12 +19,15 @@ SCRAPE_SECONDS = 10
 class LiveView:
     """The cluster during one round of polling. Each kind is listed at most once, and only if a check asks."""
 
-    def __init__(self, api: Api, checked_nodes: Sequence[CheckedNode]) -> None:
+    def __init__(self, api: Api, checked_nodes: Sequence[CheckedNode], *, has_unschedulable_pod: bool = False) -> None:
         self._api = api
         self._nodes_to_scrape = [checked.node.name for checked in checked_nodes if "metrics" in checked.open_checks()]
         # A rollout proves node by node, and must not list the whole cluster each time.
         self._only = checked_nodes[0].node.name if len(checked_nodes) == 1 else ""
-        self._is_one_closed = bool(self._only and checked_nodes[0].node.cordoned)
+        # A claim can hold a GPU with no pod on the Node. That is usual on an open Node, just before the pod is bound.
+        # On a closed Node it is rare, and shows in that our test pod cannot be scheduled.
+        is_one_closed = bool(self._only and checked_nodes[0].node.cordoned)
+        self._needs_every_claim = has_unschedulable_pod or not is_one_closed
 
     @cached_property
     def nodes(self) -> dict[str, Node]:
@@ -36,8 +39,9 @@ class LiveView:
 
     @cached_property
     def allocated(self) -> set[tuple[str, str]]:
-        """An open Node may have a claim whose pod is still to be bound to it."""
-        return (reading.of_node(self._api, self._only) if self._is_one_closed else reading.claims(self._api)).allocated
+        if self._needs_every_claim:
+            return reading.claims(self._api).allocated
+        return reading.of_node(self._api, self._only).allocated
 
     @cached_property
     def all_pods(self) -> dict[str, list[Pod]]:
