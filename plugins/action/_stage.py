@@ -91,8 +91,9 @@ STAGES: dict[str, Callable[[Task], TaskResult]] = {
 }
 WITHOUT_REPORT = (*ON_CONTROLLER, *OF_THE_FLEET)
 STARTED_IN_THE_MIDDLE = (
-    "The run has skipped its first tasks, as with --start-at-task, and so has no survey and no plan. "
-    "Run it from its beginning: it goes on where an earlier run has stopped."
+    "The run has skipped its first tasks, and so has no survey and no plan. "
+    "In place of --start-at-task, run it from its beginning: it goes on where an earlier run has stopped. "
+    "In place of a `when` on its import_playbook that is false for some hosts, name the hosts in nvidia_hosts."
 )
 
 

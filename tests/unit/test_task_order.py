@@ -80,3 +80,12 @@ def test_bad_settings_stop_a_role_whose_errors_are_ignored(run):
 def test_a_unit_is_disabled_while_the_users_package_still_has_it(role):
     order = list(task_order.actions(role))
     assert order.index("disable") < order.index("remove_own_package") < order.index("cleanup")
+
+
+def test_a_condition_that_keeps_the_first_host_out_of_a_playbook_is_named(run, tmp_path):
+    imported = {"import_playbook": "gpufleet.stack.site", "when": "inventory_hostname != 'a'"}
+    (tmp_path / "outer.yml").write_text(yaml.dump([imported]))
+
+    done = run(tmp_path / "outer.yml", a=host(), b=host())
+
+    assert (done.code, "name the hosts in nvidia_hosts" in " ".join(done.output.split())) == (2, True), done.output
