@@ -10,12 +10,18 @@ from dataclasses import dataclass, field
 from xml.etree import ElementTree
 
 import yaml
+import zstandard
 
 from ansible_collections.gpufleet.stack.plugins.module_utils._packages import _signing_keys
 from ansible_collections.gpufleet.stack.plugins.module_utils._system._versions import upstream
 
 TIMEOUT = 60
-UNPACK: dict[str, Callable[[bytes], bytes]] = {"gz": gzip.decompress, "xz": lzma.decompress, "bz2": bz2.decompress}
+UNPACK: dict[str, Callable[[bytes], bytes]] = {
+    "gz": gzip.decompress,
+    "xz": lzma.decompress,
+    "bz2": bz2.decompress,
+    "zst": lambda packed: zstandard.ZstdDecompressor().stream_reader(packed).read(),  # createrepo_c's default since 1.0
+}
 
 
 @dataclass

@@ -7,6 +7,7 @@ from functools import partial
 from http.server import ThreadingHTTPServer
 
 import pytest
+import zstandard
 
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._components.toolkit import planning
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.images import IMAGES
@@ -84,6 +85,11 @@ def test_a_wrong_name_stream_branch_and_tag_are_found(check, monkeypatch):
     assert found["cuda/debian13/x86_64"][0].startswith("no package of branch 580: nvidia-kernel-open-dkms")
     assert found["cuda/rhel10/x86_64"] == ["branch 595 is there, though our docs say that it is not"]
     assert found["nvcr.io/nvidia/dra-driver-nvidia-gpu:v9"] == ["no such tag"]
+
+
+def test_an_index_may_be_packed_with_zstd(tmp_path):
+    (tmp_path / "primary.xml.zst").write_bytes(zstandard.compress(b"<metadata/>"))
+    assert indexes.download((tmp_path / "primary.xml.zst").as_uri()) == b"<metadata/>"
 
 
 def test_the_make_target_finds_other_keys_and_a_missing_architecture(url):
