@@ -1,4 +1,9 @@
-"""A stand-in for the part of AWX's API that the awx playbook uses. It refuses what AWX refuses, or would drop."""
+"""A stand-in for the part of AWX's API that the awx playbook uses. It refuses what AWX refuses, or would drop.
+
+Its rules are those of the repository ansible/awx: awx/main/utils/ansible.py says which files are playbooks,
+awx/api/views/__init__.py checks a survey, awx/main/models/mixins.py its answers, and awx/api/serializers.py a schedule.
+Where it differs, it takes less than AWX does.
+"""
 
 import json
 import os
@@ -62,6 +67,8 @@ def check_survey(survey: Object) -> None:
             raise Refused(f"A question needs {kinds}.")
         if question["type"] not in QUESTION_TYPES or (question["type"].startswith("multi") != ("choices" in question)):
             raise Refused(f"{question['variable']} has a bad type, or choices that do not fit it.")
+        if question["type"] not in ("integer", "float") and not isinstance(question.get("default", ""), str):
+            raise Refused(f"The default of {question['variable']} must be a string.")
         if any(type(question.get(key, 0)) is not int for key in ("min", "max")):
             raise Refused("min and max must be integers.")
     if len({question["variable"] for question in survey["spec"]}) < len(survey["spec"]):
@@ -166,6 +173,8 @@ class Awx:
                 raise Refused("Playbook not found for project.")
         if "rrule" in sent and not re.fullmatch(r"DTSTART(:\w+Z|;TZID=\S+) RRULE:\S*INTERVAL=[1-9]\S*", sent["rrule"]):
             raise Refused("An rrule needs DTSTART with a time zone, RRULE and INTERVAL.")
+        if re.search(r"SECONDLY|BYDAY=\d|COUNT=", sent.get("rrule", "")):
+            raise Refused("AWX limits these parts of an rrule.")
         return sent
 
 

@@ -87,10 +87,10 @@ def _cuda(root: Path) -> None:
 def _cuda_for_suse(place: Callable[[str], Path], key: Key) -> None:
     """Only the driver itself has other packages than on Enterprise Linux. The rest is not built twice."""
     shared = [path for path in place("rhel10").rglob("*.rpm") if not path.name.startswith(suse.ONLY_ON_ENTERPRISE)]
-    rpms.signed_repository(place("sles15"), suse.of_nvidia(), key, shared)
+    rpms.repository(place("sles15"), suse.of_nvidia(), key, signed="both", ready=shared)
     shutil.copytree(place("sles15"), place("opensuse15"))
     later = [path for path in place("sles15").rglob("*.rpm") if "-580." not in path.name]
-    rpms.signed_repository(place("suse16"), [], key, later)
+    rpms.repository(place("suse16"), [], key, signed="both", ready=later)
 
 
 def _deb_packages() -> dict[str, list[Package]]:
@@ -109,7 +109,7 @@ def _deb_packages() -> dict[str, list[Package]]:
 def _toolkit(root: Path) -> None:
     with signing_key(root / "toolkit/key.asc") as key:
         debs.flat_repository(root / "toolkit/deb/amd64", toolkit.packages(), key)
-        rpms.repository(root / "toolkit/rpm/x86_64", toolkit.packages(), key, sign_metadata=True)
+        rpms.repository(root / "toolkit/rpm/x86_64", toolkit.packages(), key, signed="metadata")
     # The same again in NVIDIA's own layout, where the key lies beside `stable`.
     (root / "nvidia").mkdir()
     (root / "nvidia/stable").symlink_to("../toolkit")
@@ -123,8 +123,8 @@ def _archives(root: Path) -> None:
         rpms.repository(root / "archive/rpm", archives.rpm_base(SYSTEMS["rocky9"]), key)
         rpms.repository(root / "archive/crb", archives.CODE_READY_BUILDER, key)
         rpms.repository(root / "epel/9/Everything/x86_64", [archives.DKMS], key)
-        rpms.signed_repository(root / "archive/suse-base", suse.base(SYSTEMS["sles15"]), key)
-        rpms.signed_repository(root / "archive/suse-updates", suse.updates(), key)
+        rpms.repository(root / "archive/suse-base", suse.base(SYSTEMS["sles15"]), key, signed="both")
+        rpms.repository(root / "archive/suse-updates", suse.updates(), key, signed="both")
     shutil.copytree(root / "epel/9", root / "epel/10")
     for major in (9, 10):
         shutil.copy(root / "archive/key.asc", root / f"epel/RPM-GPG-KEY-EPEL-{major}")

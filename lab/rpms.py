@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Literal
 
 import yaml
 
@@ -33,8 +34,7 @@ cp -a {payload}/. %{{buildroot}}
 
 
 def build(package: Package, directory: Path) -> None:
-    epoch, _, rest = package.version.rpartition(":")
-    version, _, release = rest.partition("-")
+    epoch, version, release = _version_parts(package)
     relations = [f"Requires: {_requirement(dependency)}" for dependency in package.depends]
     relations += [f"Provides: {name}" for name in package.provides]
     relations += [f"{kind}: {package.exclusive}" for kind in ("Provides", "Conflicts") if package.exclusive]
@@ -47,9 +47,9 @@ def build(package: Package, directory: Path) -> None:
         package.lay_out(top / "payload")
         spec = SPEC.format(
             name=package.name,
-            epoch=epoch or 0,
+            epoch=epoch,
             version=version,
-            release=release or 1,
+            release=release,
             vendor=package.vendor,
             relations="\n".join(relations),
             payload=top / "payload",
@@ -67,6 +67,13 @@ def build(package: Package, directory: Path) -> None:
         )
 
 
+def _version_parts(package: Package) -> tuple[str, str, str]:
+    """Return the epoch, the version and the release."""
+    epoch, _, rest = package.version.rpartition(":")
+    version, _, release = rest.partition("-")
+    return epoch or "0", version, release or "1"
+
+
 def _file_entry(name: str) -> str:
     return f"%config(noreplace) /{name}" if name.startswith("etc/") else f"/{name}"
 
@@ -76,38 +83,33 @@ def _requirement(dependency: str) -> str:
     return f"({' or '.join(choices)})" if len(choices) > 1 else choices[0]
 
 
-def repository(directory: Path, packages: Iterable[Package], key: Key, *, sign_metadata: bool = False) -> None:
-    """Either the packages are signed, or the metadata."""
+def repository(
+    directory: Path,
+    packages: Iterable[Package],
+    key: Key,
+    *,
+    signed: Literal["packages", "metadata", "both"] = "packages",
+    ready: Iterable[Path] = (),
+) -> None:
+    """zypper expects both to be signed. `ready` are files that another repository with this key has."""
     directory.mkdir(parents=True)
     for package in packages:
         build(package, directory)
-    if not sign_metadata:
-        sign_packages(directory, key)
-    index(directory, key if sign_metadata else None)
-
-
-def signed_repository(directory: Path, packages: Iterable[Package], key: Key, ready: Iterable[Path] = ()) -> None:
-    """Both are signed, as zypper expects. `ready` are files that another repository with this key has."""
-    directory.mkdir(parents=True)
-    for package in packages:
-        build(package, directory)
-    sign_packages(directory, key)
+    if signed != "metadata":
+        _sign_packages(directory, key)
     for path in ready:
         shutil.copy(path, directory)
-    index(directory, key)
-    run("gpg", "--armor", "--output", directory / "repodata/repomd.xml.key", "--export", env=key)
+    run("createrepo_c", "--no-database", directory)
+    if signed != "packages":
+        run("gpg", "--armor", "--detach-sign", directory / "repodata/repomd.xml", env=key)
+    if signed == "both":
+        run("gpg", "--armor", "--output", directory / "repodata/repomd.xml.key", "--export", env=key)
 
 
-def sign_packages(directory: Path, key: Key) -> None:
+def _sign_packages(directory: Path, key: Key) -> None:
     macros = (f"_gpg_name {SIGNER}", "__gpg /usr/bin/gpg", f"_dbpath {key['GNUPGHOME']}/db")
     if files := list(directory.rglob("*.rpm")):
         run("rpmsign", "--addsign", *(f"--define={macro}" for macro in macros), *files, env=key)
-
-
-def index(directory: Path, key: Key | None) -> None:
-    run("createrepo_c", "--no-database", directory)
-    if key:
-        run("gpg", "--armor", "--detach-sign", directory / "repodata/repomd.xml", env=key)
 
 
 def add_streams(directory: Path, module: str, streams: dict[str, list[Package]]) -> None:
@@ -136,5 +138,5 @@ def add_streams(directory: Path, module: str, streams: dict[str, list[Package]])
 
 def _full_name(package: Package) -> str:
     """A stream names the epoch, even if it is 0."""
-    version = package.version if ":" in package.version else f"0:{package.version}"
-    return f"{package.name}-{version}.x86_64"
+    epoch, version, release = _version_parts(package)
+    return f"{package.name}-{epoch}:{version}-{release}.x86_64"
