@@ -29,7 +29,7 @@ RUNNING = {"active": True, "enabled": True, "masked": False, "needs_reload": Fal
 def vm_host(facts=None, *, driver="", maker="intel", is_on=True, running=(), coming=(), tool="update-grub"):
     """A survey of two GPUs, each alone in its group, and both bound to `driver`."""
     facts = facts or survey(gpus=(H100, H100))
-    device = {"kind": "gpu", "driver": driver, "at_boot": "", "group": [], "virtual_functions": 0}
+    device = {"kind": "gpu", "driver": driver, "driverctl_override": "", "group": [], "virtual_functions": 0}
     facts["gpus"] = [gpu | {"driver": driver} for gpu in facts["gpus"]]
     facts["for_vms"] = {
         "iommu": {"maker": maker, "is_on": is_on},
@@ -48,11 +48,6 @@ def with_our_container_stack():
 def steps(result, action):
     assert result.blockers == []
     return [step for step in result.steps if getattr(step, "action", "") == action]
-
-
-def fault(**variables):
-    (found,) = faults(**variables)
-    return found
 
 
 def with_a_manager(record=MANAGER):
@@ -102,7 +97,8 @@ def test_gpus_are_named_as_people_and_nvidia_smi_write_them(typed, bound):
     ("typed", "words"), [([0, FIRST], "either numbers or"), ([1080.0], "quote it"), ("first", "must be all")]
 )
 def test_other_names_are_refused(typed, words):
-    assert words in fault(nvidia_vfio_enabled=True, nvidia_vfio_gpus=typed)
+    (fault,) = faults(nvidia_vfio_enabled=True, nvidia_vfio_gpus=typed)
+    assert words in fault
 
 
 def test_a_gpu_that_the_host_lacks_blocks_it():
@@ -233,7 +229,8 @@ def test_the_version_is_read_from_each_of_nvidias_names(name, version):
 @pytest.mark.parametrize("name", ["manager.deb", "NVIDIA-Linux-x86_64-580.95.05-grid.run"])
 def test_a_file_that_is_not_the_manager_by_its_name_is_refused(tmp_path, name):
     (tmp_path / name).touch()
-    assert "under NVIDIA's own name" in fault(nvidia_vgpu_enabled=True, nvidia_vgpu_package=str(tmp_path / name))
+    (fault,) = faults(nvidia_vgpu_enabled=True, nvidia_vgpu_package=str(tmp_path / name))
+    assert "under NVIDIA's own name" in fault
 
 
 @pytest.mark.parametrize(
@@ -325,7 +322,7 @@ def test_an_upgrade_says_which_vgpus_are_lost_and_a_resumed_one_keeps_the_rollba
 @pytest.mark.parametrize(("next_kernel", "built_for"), [(KERNEL, []), ("6.13.0-1-amd64", [["6.13.0-1-amd64"]])])
 def test_maintain_builds_nvidia_fs_for_a_new_kernel(next_kernel, built_for):
     facts = survey(next_kernel=next_kernel, packages={"nvidia-fs-dkms": "2.28.4-1"})
-    assert [step.kernels for step in gds.for_a_new_kernel(host(facts, nvidia_gds_enabled=True))] == built_for
+    assert [step.kernels for step in gds.plan_after_maintenance(host(facts, nvidia_gds_enabled=True))] == built_for
 
 
 def test_passthrough_needs_no_system_that_the_driver_supports():
@@ -348,7 +345,8 @@ def test_a_new_token_follows_the_canary_and_is_read_also_after_a_killed_run(stor
 
 
 def test_the_path_of_a_token_is_refused():
-    assert "not the path of its file" in fault(nvidia_driver_license_token="~/vgpu/client_configuration_token.tok")
+    (fault,) = faults(nvidia_driver_license_token="~/vgpu/client_configuration_token.tok")
+    assert "not the path of its file" in fault
 
 
 def test_a_host_whose_new_layout_is_deferred_is_not_checked_against_it(vgpu_host):

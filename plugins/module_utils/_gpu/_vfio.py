@@ -22,8 +22,8 @@ class Device(TypedDict):
     # gpu, nvswitch, function (another one of NVIDIA's, such as a GPU's sound), bridge, or foreign.
     kind: str
     driver: str
-    # The driver that driverctl gives it at each boot; empty if none.
-    at_boot: str
+    # The driver that someone has told driverctl to give it at each boot; empty if none.
+    driverctl_override: str
     # The other devices of its IOMMU group.
     group: list[str]
     virtual_functions: int
@@ -91,7 +91,7 @@ def _describe(address: str) -> Device:
     return {
         "kind": _kind(device),
         "driver": _pci.bound_driver(device),
-        "at_boot": read(f"{OVERRIDES}/pci-{address}").strip(),
+        "driverctl_override": read(f"{OVERRIDES}/pci-{address}").strip(),
         "group": _group_of(address),
         "virtual_functions": int(read(device / "sriov_numvfs") or 0),
     }

@@ -73,10 +73,13 @@ def _give_back(address: str) -> None:
     device, override = _pci.DEVICES / address, f"{_vfio.OVERRIDES}/pci-{address}"
     if _vfio.is_vfio(_files.read(override)):
         _files.put(override, None)
-    if _vfio.is_vfio(_pci.bound_driver(device)) or (device.exists() and not _pci.bound_driver(device)):
-        _pci_binding.move(address, "")
-    elif device.exists():  # a run was killed between its reservation and its binding
+    if not device.exists():
+        return
+    driver = _pci.bound_driver(device)
+    if driver and not _vfio.is_vfio(driver):  # a run was killed between its reservation and its binding
         _pci_binding.reserve(address, "")
+        return
+    _pci_binding.move(address, "")
     if _vfio.is_vfio(driver := _pci.bound_driver(device)):
         raise HostError(f"{driver} has taken {address} again by its ID; remove any option ids=, and reboot")
 

@@ -1,8 +1,12 @@
 """What the units share that run at boot, before the GPUs get any work."""
 
+from pathlib import Path
+from types import ModuleType
+
 from ...module_utils._components._footprints import SLURMD
 from ...module_utils._components._registry import MONITORS
 from ...module_utils._runtimes._cdi import REFRESH_UNIT
+from .._model.changes import HEADER
 from .._model.settings import Settings
 
 KUBELETS = (
@@ -38,3 +42,13 @@ def smi_lines(settings: Settings, commands: list[list[str]]) -> str:
     root = settings.nvidia_driver_root.rstrip("/")
     program = f'"{root}/bin/nvidia-smi"'.replace("%", "%%") if root else "nvidia-smi"
     return "".join(f"ExecStart=-{program} {' '.join(arguments)}\n" for arguments in commands)
+
+
+def program(module: ModuleType) -> str:
+    """Return the copy of a module that a unit runs. The module may import only the standard library."""
+    return HEADER + Path(str(module.__file__)).read_text(encoding="utf-8")
+
+
+def python_line(python: str, *arguments: str) -> str:
+    """Return the line that runs such a program. -IS keeps the host's other Python packages out of it."""
+    return f'ExecStart="{python.replace("%", "%%")}" -IS {" ".join(arguments)}'

@@ -77,6 +77,10 @@ class Component:
         """
         raise NotImplementedError(f"{self.role} does not run on hosts")
 
+    def plan_after_maintenance(self, host: Host) -> list[Step]:
+        """Return the steps that the user's tasks have made due, as by a new kernel. They follow the reboot."""
+        return []
+
     # As pods
 
     def plan_pods(self, host: Host, result: Plan, node: Node) -> list[Step]:

@@ -39,8 +39,8 @@ def require_consent(host: Host) -> None:
     raise Blocker("operator_manages", message, fix)
 
 
-def step(host: Host) -> Step:
-    kinds = sorted({operator.kind for operator in operators(host)})
+def step(leaving: list[Operator]) -> Step:
+    kinds = sorted({operator.kind for operator in leaving})
     summary = "take the GPU Operator's pods off the Node"
     return TakeOver(role=GUARD, summary=summary, disruption=Disruption.RELOAD, operator_kinds=kinds)
 

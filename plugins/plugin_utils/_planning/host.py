@@ -46,8 +46,8 @@ def plan(surveyed: Host) -> Plan:
         return holding.plan(surveyed)
     host = handover.without_operator(surveyed)
     result = plan_roles(host)
-    if handover.operators(surveyed):
-        result.steps.insert(0, handover.step(surveyed))
+    if operators := handover.operators(surveyed):
+        result.steps.insert(0, handover.step(operators))
         result.rollbacks = {}  # the operator's driver cannot be put back
     workload_types.note_hand_over(host, result)
     if host.scope.operation.user_tasks:

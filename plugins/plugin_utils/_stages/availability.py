@@ -72,7 +72,11 @@ def down(state: HostState) -> Collection[str]:
         return fleet.unreachable | {name for name in fleet.barred if HostState.load(name).bar}
     if _pages() == 1:
         return [node.name for node in _down_nodes(state)]
-    # To list a large cluster for each slot would flood its API server. So only the taints may be some seconds old.
+    return _down_in_a_large_cluster(state)
+
+
+def _down_in_a_large_cluster(state: HostState) -> set[str]:
+    """To list all its Nodes for each slot would flood the API server. So the taints may be some seconds old."""
     api, look = connect(state.settings), _shared_look(state)
     down_now = reading.not_ready_or_cordoned(api) | (look.tainted - look.closed)
     # These have opened since the look, and their slots no longer count them. Each may have kept its taint or not.

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from .._components.driver.steps import BuildModule
-from .._components.gds import planning as gds
+from .._components.registry import COMPONENTS
 from .._kube import operands, reading
 from .._kube.waiting import Poll
 from .._model import changes
@@ -57,7 +57,9 @@ def after_maintenance(task: Task, state: HostState) -> Event:
     if maintenance.reboot_is_due(state.survey):
         has_module = any(state.survey["driver"]["modules"].values())
         steps.append(changes.reboot(role, "your tasks have made one due", check_module=has_module))
-    steps = [*task_order.in_order(role, steps), *gds.for_a_new_kernel(state.as_host(Cluster()))]
+    steps = task_order.in_order(role, steps)
+    for component in COMPONENTS.values():
+        steps += component.plan_after_maintenance(state.as_host(Cluster()))
     state.plan.steps += steps
     return events.Replanned(apply.roles_with(steps))
 

@@ -12,11 +12,10 @@ from ..._model.conversion import BadValue
 from ..._model.plan import Host
 from ..._model.settings import on_controller
 from ..._model.steps import CleanUpFile, Damage, Step, TaskStep
-from ..._packages import managers, systems
+from ..._packages import managers
 from ..._packages.desired_sets import DesiredSet
-from .. import tools
+from . import build_tools, secure_boot
 from . import packages as driver_packages
-from . import secure_boot
 from .steps import BuildModule
 
 FORMAT = 1
@@ -98,22 +97,16 @@ class Product:
         name = self.wanted(host)
         if name.startswith("NVIDIA-vGPU") or (is_installed and not driver_packages.unbuilt(host, version_in(name))):
             return None
-        family = systems.identify(host.survey)[0].family
-        for_kernels = [each for kernel in driver_packages.kernels(host) for each in family.build_packages(kernel)]
-        desired = tools.desired_set(host, self.role, "dkms", [each for each in for_kernels if each != "dkms"])
-        compilers = (systems.compiler_packages(family, each) for each in host.survey["kernel_compilers"].values())
-        desired.request["extras_if_offered"] = sorted({name for names in compilers for name in names})
-        desired.request["optional"] = systems.kernel_followers(family, host.survey["packages"], "")
-        return desired
+        return build_tools.desired_set(host, self.role)
 
     def plan(self, host: Host, *, is_installed: bool) -> list[Step]:
         """Plan its file, its record and its module. The driver must be unloaded around an InstallOwnPackage."""
         name, earlier, version = self.wanted(host), self.recorded(host), version_in(self.wanted(host))
         self._require_format(host, name)
-        for_build = self.build_tools(host, is_installed=is_installed)
-        if for_build:
+        steps: list[Step] = []
+        if for_build := self.build_tools(host, is_installed=is_installed):
             secure_boot.require_enrolled_key(host)
-        steps = tools.steps(host, for_build)
+            steps += build_tools.steps(host, for_build)
         if name != earlier or not is_installed:
             source = str(on_controller(host.settings.values[self.setting]))
             steps.append(CopyPackage(role=self.role, summary=f"copy {name} to the host", source=source))

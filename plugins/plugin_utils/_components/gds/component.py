@@ -30,6 +30,9 @@ class Gds(Component):
     def plan_on_host(self, host: Host, result: Plan) -> list[Step]:
         return planning.plan_removal(host) if host.settings.removes(ROLE) else planning.plan(host, result)
 
+    def plan_after_maintenance(self, host: Host) -> list[Step]:
+        return planning.plan_after_maintenance(host)
+
     def require_means_for_checks(self, host: Host, result: Plan) -> None:
         is_left_out = host.settings.wants(ROLE) and not host.applies(ROLE) and planning.is_installed(host)
         if is_left_out and host.applies(DRIVER) and planning.driver_is_built(result):

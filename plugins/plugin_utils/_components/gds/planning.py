@@ -110,8 +110,7 @@ def plan(host: Host, result: Plan) -> list[Step]:
     return [*steps, replace(step, undo=(replace(step, version=desired.current.version, loads=bool(loaded)),))]
 
 
-def for_a_new_kernel(host: Host) -> list[Step]:
-    """For `maintain`. The step runs after the driver's, and so after the reboot into that kernel."""
+def plan_after_maintenance(host: Host) -> list[Step]:
     if not (host.settings.wants(ROLE) and is_installed(host)) or host.survey["next_kernel"] == host.survey["kernel"]:
         return []
     version = _versions.upstream(host.survey["packages"][PACKAGE])

@@ -1,11 +1,10 @@
 """The files that bind our devices to VFIO again at each boot."""
 
-from pathlib import Path
-
 from ....module_utils._components._nvidia_vfio import BINDING_AT_BOOT, PROGRAM
 from ....module_utils._gpu import _pci_binding, _vfio
 from ....module_utils._system._systemd import unit_path
 from ..._model.changes import HEADER, Files
+from .. import boot_units
 
 PATHS = (PROGRAM, unit_path(BINDING_AT_BOOT))
 
@@ -27,7 +26,6 @@ WantedBy=basic.target
 [Service]
 Type=oneshot
 TimeoutStartSec=300
-ExecStart="{python.replace("%", "%%")}" -IS {PROGRAM} {_vfio.RECORD}
+{boot_units.python_line(python, PROGRAM, _vfio.RECORD)}
 """
-    program = Path(_pci_binding.__file__).read_text(encoding="utf-8")
-    return {PROGRAM: HEADER + program, unit_path(BINDING_AT_BOOT): HEADER + unit}
+    return {PROGRAM: boot_units.program(_pci_binding), unit_path(BINDING_AT_BOOT): HEADER + unit}

@@ -91,7 +91,7 @@ def _with_their_groups(host: Host, chosen: list[str]) -> list[str]:
         raise Blocker("iommu_group_shared", str(error), fix) from None
     removes_our_manager = host.settings.removes(VGPU) and records.path(VGPU) in host.survey["files"]
     for address in wanted:
-        override = found[address]["at_boot"]
+        override = found[address]["driverctl_override"]
         if override and not _vfio.is_vfio(override):
             message = f"driverctl gives {address} to {override}, which is someone else's wish"
             raise Blocker("not_ours", message, f"Run driverctl unset-override {address}, or change nvidia_vfio_gpus.")

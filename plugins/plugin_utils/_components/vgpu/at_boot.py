@@ -1,19 +1,18 @@
 """The files that bring the manager, the virtual functions and the vGPUs back at each boot."""
 
 import json
-from pathlib import Path
 
 from ....module_utils._components._nvidia_vgpu import MANAGER_AT_BOOT, PROGRAM, VGPUS_AT_BOOT
 from ....module_utils._gpu import _vgpus
 from ....module_utils._gpu._vgpu_manager import DAEMON, LAYOUT, MODULES, READS_TYPES
 from ....module_utils._system._systemd import unit_path
 from ..._model.changes import HEADER, Files
-from ..boot_units import KUBELETS
+from .. import boot_units
 from .steps import Layout
 
 PATHS = (LAYOUT, PROGRAM, MANAGER_AT_BOOT, unit_path(VGPUS_AT_BOOT))
 # They start guests, or a device plugin, which looks for vGPUs only once.
-CONSUMERS = (*KUBELETS, "libvirtd.service", "virtqemud.service", "libvirt-guests.service")
+CONSUMERS = (*boot_units.KUBELETS, "libvirtd.service", "virtqemud.service", "libvirt-guests.service")
 
 
 def files(layout: Layout, python: str) -> Files:
@@ -30,11 +29,11 @@ WantedBy=multi-user.target
 [Service]
 Type=oneshot
 TimeoutStartSec=900
-ExecStart="{python.replace("%", "%%")}" -IS {PROGRAM} {LAYOUT}
+{boot_units.python_line(python, PROGRAM, LAYOUT)}
 """
     return {
         LAYOUT: json.dumps({"format": 1, "gpus": layout}, indent=1, sort_keys=True) + "\n",
-        PROGRAM: HEADER + Path(_vgpus.__file__).read_text(encoding="utf-8"),
+        PROGRAM: boot_units.program(_vgpus),
         MANAGER_AT_BOOT: HEADER + "".join(f"{module}\n" for module in MODULES),
         unit_path(VGPUS_AT_BOOT): HEADER + unit,
     }
