@@ -1,6 +1,7 @@
 """Builds surveys and settings for tests of planning."""
 
 from ansible_collections.gpufleet.stack.plugins.module_utils._checks import _proof
+from ansible_collections.gpufleet.stack.plugins.module_utils._gpu import _mig_layouts
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.cluster import Cluster, Node
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.operations import SITE
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.plan import Host, Scope
@@ -167,3 +168,16 @@ def converged(facts=None, **variables):
 def labelled_cluster(**changes):
     labels = {"gpufleet.stack/dra": "true", "gpufleet.stack/dcgm-exporter": "true"} | hardware_labels(host())
     return Cluster({"gpu1": Node("gpu1", labels=labels)}, **changes)
+
+
+def mig_gpu(number=0, pending=None, **instances):
+    """An H100 in a survey's `mig`. An instance is written as in _1g_10gb=7."""
+    profiles = _mig_layouts.KNOWN_PROFILES[H100]
+    state = {"address": f"0000:{number:02x}:00.0", "capable": True, "uuids": [], "profiles": profiles}
+    counts = {name[1:].replace("_", "."): count for name, count in instances.items()}
+    return state | {
+        "instances": counts,
+        "gpu_instances": counts,
+        "enabled": bool(counts),
+        "pending": bool(counts) if pending is None else pending,
+    }

@@ -65,8 +65,18 @@ def start_lab(*nodes):
         caches.put_on_node(node.name)
 
 
-def play(playbook, *options, hosts=None, inventory=layout.INVENTORY, env=None, **variables):
-    """Run a playbook. `hosts` gives variables by host, or more hosts; keyword arguments become extra vars."""
+def play(playbook, *options, hosts=None, inventory=layout.INVENTORY, env=None, when_shown=None, **variables):
+    """Run a playbook. `hosts` gives variables by host, or more hosts; other keyword arguments become extra vars.
+
+    `when_shown` gives, by some words, a function to call whenever the playbook prints them.
+    """
+
+    def react(event):
+        for words, action in (when_shown or {}).items():
+            if words in event.get("stdout", ""):
+                action()
+        return True  # keep the event
+
     with tempfile.TemporaryDirectory() as directory:
         overlay = Path(directory, "overlay.yml")
         overlay.write_text(yaml.safe_dump({"gpu_nodes": {"hosts": hosts or {}}}))
@@ -85,6 +95,7 @@ def play(playbook, *options, hosts=None, inventory=layout.INVENTORY, env=None, *
                 **caches.ON_CONTROLLER,
                 **(env or {}),
             },
+            event_handler=react,
             quiet=True,
         )
         report = Path(variables.get("nvidia_report_dir", directory), "report.json")

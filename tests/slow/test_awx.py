@@ -20,6 +20,7 @@ import yaml
 from lab import awx as stand_in
 from lab import client, layout
 from lab.shell import run, write
+from tests import caches
 from tests.awx import EXAMPLE, TOOLS, load, named, survey_of
 from tests.harness import (
     NEWEST_580,
@@ -97,6 +98,7 @@ class Controller:
         inherited = {name: value for name, value in os.environ.items() if name in ("LANG", "LC_ALL")}
         return inherited | {
             **self.credential,
+            **caches.ON_CONTROLLER,
             "PATH": f"{TOOLS}:{os.environ['PATH']}",
             "HOME": str(private),  # so there is no kubeconfig
             "AWX_PRIVATE_DATA_DIR": str(private),

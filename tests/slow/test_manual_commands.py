@@ -13,7 +13,7 @@ import yaml
 
 from lab import client, layout
 from lab.shell import write
-from tests import manual
+from tests import caches, manual
 from tests.harness import start_lab
 
 # Those that leave the nodes unfit for the others come last.
@@ -75,12 +75,16 @@ def home(tmp_path):
 @pytest.mark.parametrize("name", IN_ORDER)
 def test_the_commands_of_the_page_succeed(name, home):
     programs = (Path(sys.executable).parent, Path(client.kubectl_command()[0]).parent, os.environ["PATH"])
-    environment = os.environ | {
-        "HOME": str(home),
-        "PATH": ":".join(map(str, programs)),
-        "KUBECONFIG": str(layout.KUBECONFIG),
-        "ANSIBLE_COLLECTIONS_PATH": str(layout.CHECKOUT / "collections"),
-    }
+    environment = (
+        os.environ
+        | caches.ON_CONTROLLER
+        | {
+            "HOME": str(home),
+            "PATH": ":".join(map(str, programs)),
+            "KUBECONFIG": str(layout.KUBECONFIG),
+            "ANSIBLE_COLLECTIONS_PATH": str(layout.CHECKOUT / "collections"),
+        }
+    )
     for block in manual.blocks(page_called(name)):
         if block.file:
             save(block, home)

@@ -8,42 +8,21 @@ from functools import reduce
 import pytest
 import yaml
 from ansible.parsing.dataloader import DataLoader
-from ansible.template import Templar, trust_as_template
-from ansible.utils.vars import transform_to_native_types
 
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._components.device_plugin import configs
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._importing import fields, output, parsing, reading
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._importing.model import BadInput
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._importing.translation import translate
-from ansible_collections.gpufleet.stack.plugins.plugin_utils._kube.api import Api
-from ansible_collections.gpufleet.stack.plugins.plugin_utils._manifests import manifests
-from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.roles import CLUSTER_ROLES
-from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning import placement as planning_placement
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._stages.import_operator import save
 from lab.layout import CHECKOUT
 from tests import gpucluster
 from tests.builders import settings
 from tests.harness import play
+from tests.importing import DRA_CHART, SECRET, Cluster, Imported, config_map, node, resource
 
-SECRET = "hunter2"
-HOST_ROLES = ("nvidia_driver", "nvidia_toolkit")
 TEMPLATES = [gpucluster.AWKWARD, "{{ 6 * 7 }}", "{% if 1 %}x{% endif %}", "a{# b #}", "#jinja2:trim_blocks:1\nx\n\n"]
 SLICES = "version: v1\nsharing:\n  timeSlicing:\n    resources:\n    - {name: nvidia.com/gpu, replicas: 4}\n"
 COUNTERS = "DCGM_FI_DEV_GPU_TEMP, gauge, Heat."
-
-
-def resource(kind, name, created=None, **spec):
-    metadata = {"name": name, **({"creationTimestamp": created} if created else {})}
-    return {"apiVersion": reading.API_VERSIONS[kind], "kind": kind, "metadata": metadata, "spec": spec}
-
-
-def config_map(name, **data):
-    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data}
-
-
-def node(name, **labels):
-    labels = {f"nvidia.com/{key}": value for key, value in {"gpu.present": "true", **labels}.items()}
-    return {"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}}
 
 
 def split(name, config, model="NVIDIA-A100-SXM4-80GB"):
@@ -70,25 +49,6 @@ VALUES = {
 }
 POLICY = resource("ClusterPolicy", "p", driver={"version": "580.178.04"}, mig={"strategy": "mixed"})
 POOL = resource("NVIDIADriver", "new", version="595", nodeSelector={"pool": "new"}, usePrecompiled=True)
-
-
-class Imported:
-    """The file as Ansible loads it. It has passed the settings check and is rendered."""
-
-    def __init__(self, documents):
-        result = translate(documents)
-        self.text = output.as_text(result)
-        self.said = output.summary(result, "") + "\n".join(re.findall(r"^#.*", self.text, re.M))
-        source = Templar().template(DataLoader().load(trust_as_template(self.text)))
-        self.variables = transform_to_native_types(source)
-        chosen = settings(**self.variables)
-        placement = {"node": set(filter(chosen.wants_pods, CLUSTER_ROLES))}
-        layout = planning_placement.of(placement, ["resource.k8s.io/v1", "monitoring.coreos.com/v1"])
-        self.objects = [item for items in manifests.render(chosen, layout).values() for item in items]
-        self.on = {role.removeprefix("nvidia_") for role in (*CLUSTER_ROLES, *HOST_ROLES) if chosen.wants(role)}
-
-    def __getitem__(self, name):
-        return self.variables[f"nvidia_{name}"]
 
 
 @pytest.fixture
@@ -120,9 +80,6 @@ def test_each_gpucluster_field_reaches_its_object():
     imported = Imported([resource("GPUCluster", "gpu-cluster", **spec)])
     assert gpucluster.missing(imported.objects) == []
     assert "No counterpart" not in imported.text
-
-
-DRA_CHART = {"gpuCluster": {"deployCR": True}, "clusterPolicy": {"deployCR": False}}
 
 
 @pytest.mark.parametrize(
@@ -604,17 +561,6 @@ def test_bad_input_is_refused_with_its_cause(read, words):
     with pytest.raises(BadInput, match=words) as refusal:
         translate(read(REFUSED[words]))
     assert SECRET not in str(refusal.value)
-
-
-class Cluster(Api):
-    server = "https://cluster.invalid"
-
-    def __init__(self, *objects):
-        self.objects, self.asked = objects, []
-
-    def items(self, api_version, kind, namespace="", **selectors):
-        self.asked.append((namespace, selectors))
-        return (item for item in self.objects if (item["apiVersion"], item["kind"]) == (api_version, kind))
 
 
 def test_the_cluster_gives_the_objects_their_config_maps_and_the_gpu_nodes():

@@ -14,7 +14,7 @@ from ansible_collections.gpufleet.stack.plugins.plugin_utils._manifests import m
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning import admission, placement
 from tests.builders import settings
 from tests.gpucluster import env
-from tests.unit.test_import import DRA_CHART, SECRET, Cluster, Imported, config_map, node, resource
+from tests.importing import DRA_CHART, SECRET, Cluster, Imported, config_map, node, resource
 
 ON, OFF = {"enabled": True}, {"enabled": False}
 ROLES = ("driver", "vfio", "vgpu", "sandbox_plugin")

@@ -9,22 +9,11 @@ from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.operations i
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.plan import Scope
 from lab.node import mig as stand_in
 from lab.node.machine import Instance
-from tests.builders import H100, converged, faults, labelled_cluster, plan, settings, survey
+from tests.builders import H100, converged, faults, labelled_cluster, mig_gpu, plan, settings, survey
 from tests.machines import report
 
 PROFILES = _mig_layouts.KNOWN_PROFILES[H100]
 ON = {"nvidia_mig_enabled": True}
-
-
-def gpu(number=0, pending=None, **instances):
-    state = {"address": f"0000:{number:02x}:00.0", "capable": True, "uuids": [], "profiles": PROFILES}
-    counts = {name[1:].replace("_", "."): count for name, count in instances.items()}
-    return state | {
-        "instances": counts,
-        "gpu_instances": counts,
-        "enabled": bool(counts),
-        "pending": bool(counts) if pending is None else pending,
-    }
 
 
 def mig_steps(facts, **variables):
@@ -89,14 +78,14 @@ def test_a_fresh_host_is_checked_before_it_has_a_driver():
 
 
 def test_only_gpus_that_differ_change_and_one_in_no_entry_is_left_alone():
-    facts = converged(survey(gpus=[H100] * 3)) | {"mig": [gpu(0, _1g_10gb=7), gpu(1), gpu(2, _7g_80gb=1)]}
+    facts = converged(survey(gpus=[H100] * 3)) | {"mig": [mig_gpu(0, _1g_10gb=7), mig_gpu(1), mig_gpu(2, _7g_80gb=1)]}
     step = mig_steps(facts, nvidia_mig_layout=[{"gpus": [0, 1], "profiles": {"1g.10gb": 7}}])[0]
     assert (step.summary, str(step.disruption)) == ("give GPU 1 7 x 1g.10gb", "reload")
 
 
 def test_absent_makes_whole_only_what_we_split():
     facts = converged(survey(gpus=[H100] * 2), nvidia_mig_layout=[{"gpus": 0, "profiles": {"7g.80gb": 1}}], **ON)
-    facts["mig"] = [gpu(0, _7g_80gb=1), gpu(1, _7g_80gb=1)]
+    facts["mig"] = [mig_gpu(0, _7g_80gb=1), mig_gpu(1, _7g_80gb=1)]
     steps = mig_steps(facts, nvidia_mig_state="absent")
     assert [step.action for step in steps] == ["mig", "disable", "cleanup", "cleanup"]
     assert steps[0].summary == "give GPU 0 no MIG"
@@ -105,13 +94,13 @@ def test_absent_makes_whole_only_what_we_split():
 
 def test_a_pending_mode_is_a_reboot():
     result = plan(
-        converged() | {"mig": [gpu(pending=True)]}, labelled_cluster(), nvidia_mig_layout={"7g.80gb": 1}, **ON
+        converged() | {"mig": [mig_gpu(pending=True)]}, labelled_cluster(), nvidia_mig_layout={"7g.80gb": 1}, **ON
     )
     assert result.blockers[0].fix == "Set nvidia_rollout_max_disruption: reboot."
 
 
 def test_absent_takes_back_a_mode_that_stayed_pending():
-    facts = converged(survey(gpus=[H100] * 2)) | {"mig": [gpu(0), gpu(1, pending=True)]}
+    facts = converged(survey(gpus=[H100] * 2)) | {"mig": [mig_gpu(0), mig_gpu(1, pending=True)]}
     first, *others = mig_steps(facts, nvidia_mig_layout=[{"gpus": 0, "profiles": {"7g.80gb": 1}}])
     (claim,) = first.files_first
     assert [step.path for step in others if step.action == "cleanup"] == [claim["path"]]
@@ -124,7 +113,7 @@ def test_absent_takes_back_a_mode_that_stayed_pending():
 def test_a_failed_change_brings_divided_instances_back_whole(monkeypatch):
     parts = [_smi.Instance(number, "1c.3g.40gb", f"MIG-{number}", gi, False) for number, gi in enumerate("1112")]
     divided = {"instances": {"1c.3g.40gb": 4}, "gpu_instances": _mig.gpu_instances(parts), "enabled": True}
-    before, applied = [gpu(number, pending=True) | divided for number in range(2)], []
+    before, applied = [mig_gpu(number, pending=True) | divided for number in range(2)], []
 
     def apply(wanted, *_):
         applied.append(wanted)
@@ -132,7 +121,7 @@ def test_a_failed_change_brings_divided_instances_back_whole(monkeypatch):
             raise HostError("no room")
 
     monkeypatch.setattr(_mig, "_apply", apply)
-    monkeypatch.setattr(_mig, "read", lambda *_: [gpu(0), before[1]])
+    monkeypatch.setattr(_mig, "read", lambda *_: [mig_gpu(0), before[1]])
     with pytest.raises(HostError, match="one compute instance in each"):
         _mig.change({0: {"7g.80gb": 1}, 1: {"7g.80gb": 1}}, before, "/")
     assert applied[1] == {0: {"3g.40gb": 2}}

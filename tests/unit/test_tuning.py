@@ -20,10 +20,9 @@ from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.plan import 
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.steps import Disruption, LoadDriver, disruption_of
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._planning import rollbacks, task_order
 from tests import builders
-from tests.builders import H100, converged, faults, holder, labelled_cluster, plan, reasons, settings, survey
+from tests.builders import H100, converged, faults, holder, labelled_cluster, mig_gpu, plan, reasons, settings, survey
 from tests.machines import report
 from tests.simulated_host import SimulatedHost
-from tests.unit.test_mig import gpu as mig_gpu
 
 ROLE = "nvidia_tuning"
 FIRST, SECOND = "0000:00:00.0", "0000:01:00.0"

@@ -1,4 +1,4 @@
-import threading
+from functools import partial
 
 import pytest
 
@@ -35,8 +35,8 @@ def test_a_fault_is_found_from_a_pod_and_only_site_lifts_the_quarantine(run):
 def test_it_waits_for_someone_elses_driver_and_keeps_status_files_of_its_own(run):
     smi = "/home/kubernetes/bin/nvidia/bin/nvidia-smi"
     client.ssh("by-ssh", f"mv {smi} /root; mkdir -p {STATUS}; echo theirs > {STATUS}/cuda-ready")
-    threading.Timer(8, client.ssh, ("by-ssh", f"cp -p /root/nvidia-smi {smi}")).start()
-    run("validate", "by-ssh", nvidia_validation_status_dir=STATUS).succeeded()
+    bring_it = {"Waiting (": partial(client.ssh, "by-ssh", f"cp -p /root/nvidia-smi {smi}")}
+    run("validate", "by-ssh", when_shown=bring_it, nvidia_validation_status_dir=STATUS).succeeded()
     assert client.ssh("by-ssh", f"ls {STATUS}").split() == [
         f"{name}-ready" for name in ("cuda", "driver", "health", "links", "metrics", "workload")
     ]
