@@ -99,7 +99,7 @@ def test_a_lost_gpu_keeps_its_serial_number_and_neither_it_nor_a_quarantine_is_g
     assert f"serial number {serials[1]}" in failed.output
     assert failed.output.splitlines()[-1].startswith("1 failed. Report: ")
     assert run("plan", "gpu1", nvidia_driver_version=NEWEST_580).outcome("gpu1") == ("failed", "gpus_missing")
-    assert "driver has failed" in status("gpu1")["quarantined"]
+    assert "the driver does not see the GPU" in status("gpu1")["quarantined"]
 
     client.clear_faults("gpu1")
     assert run("validate", "gpu1").outcome("gpu1") == ("deferred", "quarantined")

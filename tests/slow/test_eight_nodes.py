@@ -81,9 +81,13 @@ def test_two_runs_that_evict_upgrade_all_nodes_within_one_budget(site):
 
 
 def test_a_rollout_is_seen_paused_and_resumed_from_another_process(site):
-    def rollout():
-        (going,) = site(playbook="status").succeeded().status["rollouts"]
+    def this_one(listed):
+        """The last test's rollout is still shown, as finished."""
+        (going,) = (each for each in listed if each["target"] == f"driver {OLDER_580}")
         return going
+
+    def rollout():
+        return this_one(site(playbook="status").succeeded().status["rollouts"])
 
     evicting = {"nvidia_driver_version": OLDER_580, "nvidia_rollout_busy_nodes": "evict"}
     with rollouts.watching() as seen, ThreadPoolExecutor() as pool:
@@ -91,7 +95,7 @@ def test_a_rollout_is_seen_paused_and_resumed_from_another_process(site):
         wait_for("the canary", cordoned, 120)
         (canary,) = cordoned()
         first = rollout()
-        assert (first["target"], first["canary"], first["total"]) == (f"driver {OLDER_580}", canary, 8)
+        assert (first["canary"], first["total"]) == (canary, 8)
         assert (first["state"], len(first["run_by"])) == ("running", 1)
         wait_for("the next nodes", lambda: cordoned() - {canary}, 120)
 
@@ -108,5 +112,6 @@ def test_a_rollout_is_seen_paused_and_resumed_from_another_process(site):
         assert "goes on" in site(playbook="resume").succeeded().output
         run = going.result().succeeded()
     assert "[8 of 8 changed" in run.output
-    assert [(each["state"], each["done"]) for each in run.report["rollouts"]] == [("finished", 8)]
+    ended = this_one(run.report["rollouts"])
+    assert (ended["state"], ended["done"]) == ("finished", 8)
     assert_at_rest(NODES, OLDER_580)

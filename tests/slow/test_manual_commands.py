@@ -1,9 +1,11 @@
 """Types the manual's commands into a shell, page by page, with the files that each page shows.
 
-The pages follow one another on the same three nodes. Each starts with an inventory that has only the lab's addresses.
+The pages follow one another in one lab. Each starts with an inventory that has only the addresses of the nodes that its
+commands name, or of gpu1.
 """
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -35,8 +37,11 @@ NOT_RUN = {
     "ansible-playbook gpufleet.stack.validate -e nvidia_hosts=localhost": "the controller has no GPU",
     "ansible-playbook -i ~/my-fleet gpufleet.stack.import_operator\n": "the cluster has no GPU Operator",
 }
-# The lab has its own.
-WAYS_IN = ("ansible_", "nvidia_cluster_kubeconfig", "nvidia_driver_repo_", "nvidia_toolkit_repo_", "nvidia_driver_epel")
+# By how they begin, the settings that say where the nodes, the cluster and the packages are. The lab has its own.
+WAYS_IN = (
+    *("ansible_", "nvidia_cluster_enabled", "nvidia_cluster_kubeconfig"),
+    *("nvidia_driver_repo_", "nvidia_toolkit_repo_", "nvidia_driver_epel"),
+)
 
 
 def page_called(name):
@@ -61,12 +66,15 @@ def save(block, home):
 
 @pytest.fixture(scope="module")
 def _lab():
-    start_lab(*(f"gpu{number},iommu=on" for number in (1, 2, 3)))
+    start_lab("gpu1,iommu=on", "gpu2,count=2", "gpu3,count=2")
 
 
 @pytest.fixture
-def home(tmp_path):
-    write(tmp_path / "my-fleet/hosts.yml", layout.INVENTORY.read_text())
+def home(tmp_path, name):
+    typed = "".join(block.text for block in manual.blocks(page_called(name)) if block.language == "sh")
+    group = yaml.safe_load(layout.INVENTORY.read_text())["gpu_nodes"]
+    group["hosts"] = {node: group["hosts"][node] for node in re.findall(r"\bgpu\d\b", typed) or ["gpu1"]}
+    write(tmp_path / "my-fleet/hosts.yml", yaml.safe_dump({"gpu_nodes": group}))
     write(tmp_path / "my-fleet/group_vars/gpu_nodes.yml", "{}\n")
     return tmp_path
 
