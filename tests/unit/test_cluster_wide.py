@@ -10,7 +10,7 @@ from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.cluster_need
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.names import OPTIONAL_APIS, node_label
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.operations import SITE
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.plan import Scope
-from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.roles import COMMON, DRA, EXPORTER
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.roles import COMMON, DEVICE_PLUGIN, DRA, EXPORTER
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._settings import cluster_wide
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._stages import objects
 from ansible_collections.gpufleet.stack.plugins.plugin_utils._stages.preflight import share_cluster_wide_settings
@@ -82,3 +82,25 @@ def test_a_dispute_about_the_pools_shows_no_token_of_a_key():
     (fault,) = cluster_wide.disagreements({"a": settings(nvidia_driver_pools=pools), "b": settings()})
     assert "https://mirror.example/key.asc" in fault
     assert "hunter2" not in fault
+
+
+@pytest.mark.parametrize(
+    ("chosen", "sharing", "is_allowed"),
+    [
+        ({}, "time_slicing", False),
+        ({}, "mps", True),
+        ({"nvidia_dra_feature_gates": {"MPSSupport": True}}, "none", True),
+    ],
+)
+def test_openshift_admits_the_mps_daemon_of_any_node(chosen, sharing, is_allowed):
+    variants = {DEVICE_PLUGIN: {"true": {}, "config-1": {"nvidia_device_plugin_sharing": sharing}}}
+    needs = ClusterNeeds([DRA, DEVICE_PLUGIN], apis=OPTIONAL_APIS, variants=variants)
+    (constraints,) = (item for item in manifests.render_role(COMMON, settings(**chosen), needs) if "users" in item)
+    assert constraints["allowHostPID"] == is_allowed
+
+
+def test_a_limited_run_does_not_know_how_the_other_nodes_share_their_gpus():
+    labels = {node_label(DEVICE_PLUGIN): "config-1"}
+    cluster = Cluster({"a": Node("a"), "b": Node("b", labels=labels)})
+    member = HostState("a", Scope(SITE), settings(nvidia_device_plugin_enabled=True), node="a")
+    assert not objects._knows_all_settings([member], cluster)

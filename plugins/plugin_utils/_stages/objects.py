@@ -6,6 +6,7 @@ from typing import Any
 
 from .._checks import probe_pods
 from .._components.dcgm_exporter import counters
+from .._components.registry import COMPONENTS
 from .._kube import objects, operands, pruning, reading
 from .._kube.api import Api, ClusterError
 from .._kube.waiting import Poll
@@ -161,13 +162,15 @@ def _wanted(members: list[HostState]) -> list[str]:
 
 
 def _knows_all_settings(members: list[HostState], cluster: Cluster) -> bool:
-    """False if a Node outside the run, as under --limit, has a role that no host in it uses.
+    """False if a Node outside the run, as under --limit, has a role whose settings there are unknown.
 
-    What the roles share must then lose nothing, since that role's hosts may have other settings.
+    They are if no host in the run uses the role, or if they may differ between Nodes. What the roles share must then
+    lose nothing.
     """
     unused = [role for role in CLUSTER_ROLES if not any(state.settings.wants_pods(role) for state in members)]
+    varying = [role for role in CLUSTER_ROLES if COMPONENTS[role].variant_settings]
     others = cluster.nodes.keys() - {state.node for state in members}
-    return not any(cluster.nodes[name].has(role) for name in others for role in unused)
+    return not any(cluster.nodes[name].has(role) for name in others for role in (*unused, *varying))
 
 
 def _needs(members: list[HostState], cluster: Cluster) -> ClusterNeeds:

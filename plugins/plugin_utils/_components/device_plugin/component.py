@@ -49,7 +49,8 @@ class DevicePlugin(Component):
 
     def template_variables(self, role: str, settings: Settings, needs: ClusterNeeds) -> dict[str, object]:
         if role != DEVICE_PLUGIN:
-            return {}
+            of_nodes = [settings.but(**own) for own in needs.variants.get(DEVICE_PLUGIN, {}).values()] or [settings]
+            return {"some_plugin_uses_mps": any(each.nvidia_device_plugin_sharing == "mps" for each in of_nodes)}
         return {"config": variants.config_file(settings), "config_digest": variants.config_digest(settings)}
 
     def containers(self) -> Mapping[str, str]:
