@@ -1,5 +1,5 @@
 ---
-# GPU workers that have joined a Kubernetes 1.34 cluster.
+# GPU workers that have joined a cluster of Kubernetes 1.34 or newer.
 gpu_nodes:
   hosts:
     gpu[1:4].example.com:

@@ -7,10 +7,13 @@ import pytest
 import yaml
 
 from ansible_collections.gpufleet.stack.plugins.module_utils._checks._health import READINGS
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.roles import COMPONENT_ROLES
+from ansible_collections.gpufleet.stack.plugins.plugin_utils._model.specs import DEFAULTS
 from docs.attributes import attributes
 from docs.reference import reference
 from lab.layout import CHECKOUT
 from lab.shell import run
+from tests import manual
 
 
 def test_the_variable_reference_is_current():
@@ -66,3 +69,10 @@ def test_ansible_doc_shows_every_role_with_its_variables_and_marks_the_private_o
         entry = shown["role"][name]["entry_points"]["settings"]
         assert entry["short_description"].startswith("Private") == path.name.startswith("_"), name
         assert entry["options"].keys() == yaml.safe_load((path / "defaults/main.yml").read_text()).keys()
+
+
+@pytest.mark.parametrize("role", COMPONENT_ROLES)
+def test_the_example_in_a_roles_readme_has_the_role_on(role):
+    (block,) = manual.blocks(CHECKOUT / "roles" / role / "README.md")
+    (play,) = yaml.safe_load(block.text)
+    assert play.get("vars", {}).get(f"{role}_enabled", DEFAULTS[f"{role}_enabled"]) in (True, "auto")

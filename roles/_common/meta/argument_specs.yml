@@ -11,7 +11,7 @@ argument_specs:
         type: raw
         default: gpu_nodes
       nvidia_cluster_enabled:
-        description: Whether the host is a Kubernetes node. If false, only the host half is managed.
+        description: Whether the host is a Kubernetes node. If false, only what is installed on the host is managed.
         type: bool
         default: true
       nvidia_cluster_kubeconfig:
@@ -44,27 +44,28 @@ argument_specs:
         elements: str
         default: []
       nvidia_daemonsets_labels:
-        description: Labels for our DaemonSets, the controller, and their pods.
+        description: Labels for the collection's DaemonSets, its controller, and their pods.
         type: dict
         default: {}
       nvidia_daemonsets_annotations:
-        description: Annotations for the same.
+        description: Annotations for the collection's DaemonSets, its controller, and their pods.
         type: dict
         default: {}
       nvidia_daemonsets_tolerations:
         description: >-
-          Their tolerations, beside ours. The DaemonSets already tolerate the gate and every C(NoSchedule) taint.
+          More tolerations for the collection's pods. The DaemonSets already tolerate the gate and every C(NoSchedule)
+          taint.
         type: list
         elements: dict
         default: []
       nvidia_daemonsets_priority_class:
         description: >-
-          Their priority class. A critical one reaches only the allocators, and comes with the ResourceQuota that GKE
-          wants for it; the other pods then get C(gpufleet-nvidia), which preempts nothing.
+          The priority class of the collection's pods. A critical one reaches only the allocators, and comes with the
+          ResourceQuota that GKE wants for it; the other pods then get C(gpufleet-nvidia), which preempts nothing.
         type: str
         default: system-node-critical
       nvidia_daemonsets_pod_security_context:
-        description: The security context of their pods.
+        description: The security context for the pods of the collection's DaemonSets and of its controller.
         type: dict
         default: {}
       nvidia_daemonsets_update_strategy:
@@ -73,11 +74,13 @@ argument_specs:
         choices: [RollingUpdate, OnDelete]
         default: RollingUpdate
       nvidia_daemonsets_max_unavailable:
-        description: How many of them a rolling update takes down, as a count or a percentage.
+        description: How many of DCGM's pods a rolling update takes down, as a count or a percentage.
         type: str
         default: "25%"
       nvidia_package_proxy:
-        description: An HTTP proxy for the package sources that we add. The package manager's own settings apply too.
+        description: >-
+          An HTTP proxy, with no login, for the package sources that the collection adds. The package manager's own
+          settings apply too.
         type: str
         default: ""
       nvidia_package_lock_timeout:
@@ -90,8 +93,8 @@ argument_specs:
         default: ""
       nvidia_node_access:
         description: >-
-          With C(api) the host is never contacted: its roles are off, its Node is the survey, and the GPU checks run
-          in a pod.
+          With C(api) the collection never logs in. The host's roles are off, the facts come from the Node, and the GPU
+          checks run in a pod.
         type: str
         choices: [host, api]
         default: host
@@ -108,7 +111,7 @@ argument_specs:
       nvidia_node_hold:
         description: >-
           A reason, such as a ticket, to take the node out for repair. C(site) closes it, and every run leaves it alone.
-          Without this again, C(site) proves the node and opens it.
+          Once you remove this setting, C(site) checks the node and opens it.
         type: str
         default: ""
       nvidia_node_labels:
@@ -116,7 +119,9 @@ argument_specs:
         type: dict
         default: {}
       nvidia_node_taint:
-        description: The gate taint. It is lifted on proof, or on convergence where validation is off.
+        description: >-
+          The gate, a taint that keeps jobs off a new Node. It is lifted once the checks pass or, with validation off,
+          once nothing is left to change.
         type: str
         default: gpufleet.stack/unproven=true:NoSchedule
       nvidia_node_auto_taint:
@@ -190,11 +195,14 @@ argument_specs:
         type: path
         default: ""
       nvidia_rollout_resume_tasks:
-        description: A file of your tasks that opens it again. It runs once the node is proven.
+        description: >-
+          A file of your tasks that opens a node which the drain tasks have closed. It runs once the node is proven.
         type: path
         default: ""
       nvidia_rollout_retry:
-        description: Forget the failures that have stopped the rollout.
+        description: >-
+          Forget the failures that have stopped the rollout, and start another canary if the first is lost. With
+          C(burn_in), begin an unfinished burn-in anew.
         type: bool
         default: false
       nvidia_rollout_abort:
@@ -207,11 +215,11 @@ argument_specs:
         type: str
         default: ""
       nvidia_rollout_state_dir:
-        description: Where the controller keeps the slots of hosts without a cluster.
+        description: Where the controller keeps the rollouts' ledger and the burn-in results of hosts without a cluster.
         type: path
         default: ~/.ansible/gpufleet
       nvidia_rollout_adopt_operator:
-        description: Take Nodes over from a running GPU Operator, inside the guard.
+        description: Take Nodes over from a running GPU Operator, with the canary, budget and drain of a rollout.
         type: bool
         default: false
       nvidia_rollout_burn_in:
@@ -236,7 +244,7 @@ argument_specs:
         default: 10%
       nvidia_repair_release:
         description: >-
-          Your word that a node which C(repair) or C(burn_in) has condemned may open on proof. Give it for one run of
+          Let a node that C(repair) or C(burn_in) has condemned open again once its checks pass. Give it for one run of
           C(site) or C(repair).
         type: bool
         default: false
@@ -283,11 +291,11 @@ argument_specs:
         type: path
         default: ""
       nvidia_import_output:
-        description: Where it writes the variables.
+        description: Where C(import_operator) writes the variables.
         type: path
         default: gpufleet-imported.yml
       nvidia_import_overwrite:
-        description: Let it replace a file that is there.
+        description: Let C(import_operator) replace a file that is there.
         type: bool
         default: false
       nvidia_render_path:
@@ -306,7 +314,7 @@ argument_specs:
         type: str
         default: GPU fleet
       nvidia_awx_organization:
-        description: The organization that it loads them into.
+        description: The organization in AWX that gets the project and the templates.
         type: str
         default: Default
       nvidia_awx_scm_url:
@@ -314,7 +322,7 @@ argument_specs:
         type: str
         default: ""
       nvidia_awx_scm_branch:
-        description: Its branch, tag or commit. If empty, the repository's default branch.
+        description: The project's branch, tag or commit. If empty, the repository's default branch.
         type: str
         default: ""
       nvidia_awx_inventory:
@@ -334,7 +342,7 @@ argument_specs:
         type: str
         default: ""
       nvidia_awx_machine_credential:
-        description: The name of the one for SSH.
+        description: The name of the credential in AWX for SSH.
         type: str
         default: ""
       nvidia_awx_cluster_credential:
@@ -342,7 +350,7 @@ argument_specs:
         type: str
         default: ""
       nvidia_awx_vault_credential:
-        description: The name of the one for vaulted variables.
+        description: The name of the credential in AWX for vaulted variables.
         type: str
         default: ""
       nvidia_awx_schedule:
@@ -350,15 +358,15 @@ argument_specs:
         type: str
         default: DTSTART:20260101T030000Z RRULE:FREQ=DAILY;INTERVAL=1
       nvidia_awx_schedule_enabled:
-        description: Whether that schedule is on.
+        description: Whether the schedule of C(validate) is on.
         type: bool
         default: true
       nvidia_awx_repair_schedule:
-        description: When C(repair) runs, as such a rule.
+        description: When C(repair) runs, as an iCalendar rule with C(DTSTART) and C(INTERVAL).
         type: str
         default: DTSTART:20260101T003000Z RRULE:FREQ=HOURLY;INTERVAL=1
       nvidia_awx_repair_schedule_enabled:
-        description: Whether that schedule is on.
+        description: Whether the schedule of C(repair) is on.
         type: bool
         default: false
       nvidia_awx_job_slices:

@@ -69,7 +69,7 @@ argument_specs:
         default: []
       nvidia_dcgm_env:
         description: >-
-          More environment for the engine's pod: a mapping, or a list as in a pod. It wins over ours.
+          More environment for the engine's pod: a mapping, or a list as in a pod. Its values replace the collection's.
         type: raw
         default: []
       nvidia_dcgm_resources:

@@ -15,7 +15,9 @@ groups:
           severity: critical
         annotations:
           summary: "{{ $labels.hostname }} GPU {{ $labels.gpu }}: fatal Xid {{ $labels.err_code }}"
-          description: Drain and reboot the node. If the Xid comes back, have the hardware inspected.
+          description: >-
+            Drain the node. Xids 54, 78 and 142 need a person; for the others, reboot. If the Xid comes back, have the
+            hardware inspected.
 
       - alert: GpuRowRemapFailed
         expr: max by (hostname, gpu, UUID) (DCGM_FI_DEV_ROW_REMAP_FAILURE or DCGM_FI_DEV_ROW_REMAP_FAILED) > 0

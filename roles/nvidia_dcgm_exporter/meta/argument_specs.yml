@@ -38,11 +38,13 @@ argument_specs:
         type: str
         default: ""
       nvidia_dcgm_exporter_job_mapping_enabled:
-        description: Label series with the HPC jobs that your scheduler notes in a directory.
+        description: >-
+          Label series with the HPC jobs that your scheduler notes in a directory. The collection does not write those
+          notes. Under Slurm, your prolog and epilog must.
         type: bool
         default: false
       nvidia_dcgm_exporter_job_mapping_directory:
-        description: That directory, on the hosts.
+        description: The directory on the hosts in which your scheduler notes the jobs.
         type: path
         default: /var/lib/dcgm-exporter/job-mapping
       nvidia_dcgm_exporter_repository:
@@ -76,7 +78,7 @@ argument_specs:
         default: []
       nvidia_dcgm_exporter_env:
         description: >-
-          More environment for the exporter's pod: a mapping, or a list as in a pod. It wins over ours.
+          More environment for the exporter's pod: a mapping, or a list as in a pod. Its values replace the collection's.
         type: raw
         default: []
       nvidia_dcgm_exporter_resources:

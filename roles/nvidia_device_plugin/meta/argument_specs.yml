@@ -61,7 +61,7 @@ argument_specs:
         elements: str
         default: ["nvidia.com/gpu"]
       nvidia_device_plugin_rename_shared:
-        description: Offer them with the suffix C(.shared).
+        description: Offer the shared resources with the suffix C(.shared).
         type: bool
         default: false
       nvidia_device_plugin_one_replica_per_pod:
@@ -71,7 +71,8 @@ argument_specs:
       nvidia_device_plugin_configs:
         description: >-
           Named configurations, of which a Node gets the one in its label C(nvidia.com/device-plugin.config). Each
-          overrides some of the six settings above, as in C({inference: {sharing: time_slicing, replicas: 4}}).
+          overrides some of C(mig_strategy), C(sharing), C(replicas), C(shared_names), C(rename_shared) and
+          C(one_replica_per_pod), as in C({inference: {sharing: time_slicing, replicas: 4}}).
         type: raw
         default: {}
       nvidia_device_plugin_args:
@@ -81,7 +82,7 @@ argument_specs:
         default: []
       nvidia_device_plugin_env:
         description: >-
-          More environment for the plugin: a mapping, or a list as in a pod. It wins over ours.
+          More environment for the plugin: a mapping, or a list as in a pod. Its values replace the collection's.
         type: raw
         default: []
       nvidia_device_plugin_resources:

@@ -51,8 +51,8 @@ argument_specs:
         default: {}
       nvidia_dra_extended_resource_name:
         description: >-
-          Lets pods ask for GPUs by this name, such as C(nvidia.com/gpu). It needs the Kubernetes gate
-          DRAExtendedResource.
+          Lets pods ask for GPUs by this name, such as C(nvidia.com/gpu). It needs Kubernetes 1.36, or the gate
+          DRAExtendedResource on 1.34 and 1.35.
         type: str
         default: ""
       nvidia_dra_admission_policy_enabled:
@@ -67,7 +67,8 @@ argument_specs:
         default: driver_managed
       nvidia_dra_gpus_env:
         description: >-
-          More environment for the GPU plugin: a mapping, or a list as in a pod. It wins over ours.
+          More environment for the GPU plugin: a mapping, or a list as in a pod. Its values replace the collection's.
+          C(FEATURE_GATES), C(IMEX_MODE) and C(HEALTHCHECK_PORT) are refused, since they have settings of their own.
         type: raw
         default: []
       nvidia_dra_gpus_resources:
@@ -75,12 +76,14 @@ argument_specs:
         type: dict
         default: {}
       nvidia_dra_gpus_healthcheck_port:
-        description: Its health port. A negative one turns its probes off.
+        description: The GPU plugin's health port. A negative one turns its probes off.
         type: int
         default: 51516
       nvidia_dra_compute_domains_env:
         description: >-
-          More environment for the compute-domain plugin: a mapping, or a list as in a pod. It wins over ours.
+          More environment for the compute-domain plugin: a mapping, or a list as in a pod. Its values replace the
+          collection's. C(FEATURE_GATES), C(IMEX_MODE) and C(HEALTHCHECK_PORT) are refused, since they have settings of
+          their own.
         type: raw
         default: []
       nvidia_dra_compute_domains_resources:
@@ -88,12 +91,14 @@ argument_specs:
         type: dict
         default: {}
       nvidia_dra_compute_domains_healthcheck_port:
-        description: Its health port. A negative one turns its probes off.
+        description: The compute-domain plugin's health port. A negative one turns its probes off.
         type: int
         default: 51515
       nvidia_dra_controller_env:
         description: >-
-          More environment for the compute-domain controller: a mapping, or a list as in a pod. It wins over ours.
+          More environment for the compute-domain controller: a mapping, or a list as in a pod. Its values replace the
+          collection's. C(FEATURE_GATES), C(IMEX_MODE) and C(HEALTHCHECK_PORT) are refused, since they have settings of
+          their own.
         type: raw
         default: []
       nvidia_dra_controller_resources:

@@ -36,8 +36,9 @@ argument_specs:
         default: auto
       nvidia_driver_pools:
         description: >-
-          Drivers for groups of nodes. Each pool has a C(name), a C(node_selector) or C(default), and any of this
-          role's variables without the prefix C(nvidia_driver_), which win over the host's.
+          Drivers for groups of nodes. Each pool has a C(name), a C(node_selector) or C(default), and this role's
+          variables without the prefix C(nvidia_driver_), which win over the host's. A pool cannot set C(enabled),
+          C(pools), C(root), C(activate), C(gpu_model), C(vgpu_package), C(license_token) or C(license_type).
         type: list
         elements: dict
         default: []

@@ -4,7 +4,7 @@ argument_specs:
   settings:
     short_description: Set the GPUs' power limit, clock limits, compute mode and ECC mode
     description: >-
-      Holds each setting against what the GPUs allow, sets it, and brings it back at each boot and reload. A setting
+      Checks each setting against what the GPUs allow, sets it, and brings it back at each boot and reload. A setting
       that is empty is left alone, or put back if we had set it.
     options:
       nvidia_tuning_enabled:

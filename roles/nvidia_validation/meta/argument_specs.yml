@@ -61,32 +61,34 @@ argument_specs:
         choices: [auto, "true", "false"]
         default: auto
       nvidia_validation_dcgm_diag_enabled:
-        description: The C(dcgm_diag) check, which needs DCGM's engine on the host. C(auto) runs it only in C(burn_in).
+        description: >-
+          The C(dcgm_diag) check, which needs DCGM's engine on the host. C(auto) runs it only in a burn-in, which a
+          canary gets too under C(nvidia_rollout_burn_in).
         type: str
         choices: [auto, "true", "false"]
         default: auto
       nvidia_validation_dcgm_diag_level:
-        description: Its level, from 1 (seconds) to 4 (over an hour).
+        description: The level of the check C(dcgm_diag), from 1 (seconds) to 4 (over an hour).
         type: int
         default: 1
       nvidia_validation_nccl_enabled:
         description: >-
-          The C(nccl) check, which needs NCCL's library on the host. C(auto) runs it only in C(burn_in), on a node with
+          The C(nccl) check, which needs NCCL's library on the host. C(auto) runs it only in a burn-in, on a node with
           several GPUs.
         type: str
         choices: [auto, "true", "false"]
         default: auto
       nvidia_validation_nccl_pairs_enabled:
         description: >-
-          The C(nccl_pairs) check, which only C(burn_in) runs. C(auto) leaves it out for a node that has no like one
-          in the run.
+          The C(nccl_pairs) check, which only C(burn_in) runs. C(auto) leaves it out if the run has no other node of the
+          same kind.
         type: str
         choices: [auto, "true", "false"]
         default: auto
       nvidia_validation_nccl_env:
         description: >-
-          The environment of both, such as C(NCCL_IB_HCA) or C(NCCL_SOCKET_IFNAME). With C(LD_LIBRARY_PATH) they can use
-          a library of your own. It must hold no secret.
+          The environment of the checks C(nccl) and C(nccl_pairs), such as C(NCCL_IB_HCA) or C(NCCL_SOCKET_IFNAME). With
+          C(LD_LIBRARY_PATH) they can use a library of your own. It must hold no secret.
         type: dict
         default: {}
       nvidia_validation_nccl_timeout:
@@ -133,8 +135,8 @@ argument_specs:
         default: []
       nvidia_validation_quarantine:
         description: >-
-          Put the taint C(gpufleet.stack/failed) on a Node that fails any check but C(next_boot). A later run lifts
-          it on proof, but C(validate) does not.
+          Close a node that fails any check but C(next_boot), with the taint C(gpufleet.stack/failed) and with your
+          drain tasks. A later run opens it once the checks pass, but C(validate) does not.
         type: bool
         default: false
       nvidia_validation_wait_for_files:

@@ -16,7 +16,7 @@ argument_specs:
         choices: [present, absent]
         default: present
       nvidia_watch_interval:
-        description: The seconds from one round of checks to the next.
+        description: The seconds from one round of checks to the next, from 5 to 86400.
         type: int
         default: 60
       nvidia_watch_action:
