@@ -54,7 +54,9 @@ def title(scope: Scope, settings: Settings, plan: Plan) -> str:
         return "the hand-over from the GPU Operator"
     steps = plan.steps_for(scope)
     main_role = next((step.role for step in steps if step.disruption == disruption_of(steps)), "")
-    return f"a change of the {roles.title(main_role)}" if main_role in roles.ROLES else "an unfinished change"
+    # Without a step that needs a slot, the node is only opened. The labels that bring its pods back are no change.
+    is_a_change = plan.needs_slot and main_role in roles.ROLES
+    return f"a change of the {roles.title(main_role)}" if is_a_change else "an unfinished change"
 
 
 def digest_in_0_2(host: Host, driver_version: str) -> str:
