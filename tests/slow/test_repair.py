@@ -7,7 +7,17 @@ import pytest
 
 from lab import client
 from tests import watch
-from tests.harness import PROGRESS, end_job, host_state, play, reboot, restart_dra_plugin, start_job, start_lab
+from tests.harness import (
+    PROGRESS,
+    end_job,
+    host_state,
+    play,
+    reboot,
+    restart_dra_plugin,
+    start_job,
+    start_lab,
+    write_file,
+)
 from tests.rollouts import cordoned
 from tests.watch import WATCHED, check
 
@@ -15,7 +25,7 @@ NODES = ["gpu1", "gpu2"]
 SETTINGS = {
     "nvidia_rollout_max_disruption": "reboot",
     "nvidia_validation_command_timeout": 4,
-    "nvidia_validation_timeout": 25,
+    "nvidia_validation_timeout": 20,
     "env": PROGRESS,
 }
 HOSTS = {
@@ -42,6 +52,8 @@ HARMLESS = ("old-xid", "fabric-degraded", "old-firmware", "dkms", "no-clock-lock
 HARMLESS += ("diag-long", "slow-gpu", "overheats", "slow-branch", "slow-nic", "nic-hang", "nccl-hang", "nccl-wrong")
 # These show only on a node with GPUDirect Storage.
 HARMLESS += ("gds-build", "stock-nvme")
+# By default, systemd gives each unit three minutes when its nvidia-smi hangs.
+IMPATIENT = "[Service]\nTimeoutStartSec=15\nTimeoutStopSec=3\n"
 EVERY_REMEDY = "restart_service reset_gpu reboot person"
 # A node, the faults that it gets together, and the remedies that it is given.
 # tests/unit/test_lab_faults.py sees to it that each fault of the lab is here or in HARMLESS.
@@ -52,8 +64,7 @@ STAYING = [
     ("gpu2", "unlicensed", "person"),
     ("gpu2", "smi-hang", "reboot person"),
     ("gpu2", "empty-slice", EVERY_REMEDY),
-    ("gpu2", "unprepared", EVERY_REMEDY),
-    ("gpu2", "missing-series", EVERY_REMEDY),
+    ("gpu2", "unprepared missing-series", EVERY_REMEDY),
     ("volta", "cuda-hang", "reset_gpu reboot person"),
     ("volta", "cuda-wrong", "reset_gpu reboot person"),
     ("volta", "bad-branch", "reset_gpu reboot person"),
@@ -85,6 +96,11 @@ def mend(node):
     assert cordoned() == set()
 
 
+def show_devices(node, faults):
+    if faults == "empty-slice":  # the plugin publishes its devices only as it starts
+        restart_dra_plugin(node)
+
+
 @pytest.fixture(scope="module", autouse=True)
 def fleet():
     start_lab(
@@ -94,6 +110,7 @@ def fleet():
         "volta,gpu=v100,count=2,kubelet=no",
         "sliced,count=1,kubelet=no",
     )
+    write_file("gpu2", "/etc/systemd/system/nvidia-.service.d/impatient.conf", IMPATIENT)
     run("site", *NODES, "ampere", "volta", "sliced", nvidia_validation_timeout=60).succeeded()
 
 
@@ -199,19 +216,21 @@ def test_a_reset_restores_the_mig_layout_and_the_tuning():
 def test_a_fault_that_stays_ends_closed_with_a_bundle(node, faults, tried, tmp_path):
     for fault in faults.split():
         client.set_fault(node, fault, 580 if fault == "bad-branch" else 0)
-    if faults == "empty-slice":  # the plugin publishes its devices as it starts
-        restart_dra_plugin(node)
+    show_devices(node, faults)
     done = run("repair", node, nvidia_report_dir=str(tmp_path), **STRICT)
     try:
         assert (done.outcome(node), remedies(done, node)) == (("failed", "needs_person"), tried.split()), done.output
         assert "kernel.log.gz" in watch.bundle(done.host(node)["bundle"])
         assert run("status", node).status["nodes"][node]["closed"]
         assert cordoned() == {node} & set(NODES)
+        if faults == "unprepared missing-series":
+            assert done.failures(node).keys() == {"workload", "metrics"}
         if faults == "remap-failed":  # it waits for its person
             again = run("repair", node, nvidia_report_dir=str(tmp_path))
             assert (again.outcome(node), again.changed) == (("failed", "needs_person"), 0)
     finally:
         client.clear_faults(node)
+        show_devices(node, faults)
         client.ssh(node, "rm -f /run/gpufleet/links.json; systemctl restart nvidia-persistenced")
         mend(node)
 
