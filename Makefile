@@ -11,20 +11,23 @@ unexport PYTHONDONTWRITEBYTECODE  # or every playbook run compiles the plugins a
 
 # Runs a command, then stops the lab whatever the outcome.
 with_lab = $(BIN)/python -m lab check && { $(1); status=$$?; $(BIN)/python -m lab down; exit $$status; }
+# The lab mostly needs one core, so targets that need no lab run beside it. Their output comes last.
+side_by_side = $(MAKE) $(2) > .venv/beside.log 2>&1 & trap "kill $$!" INT TERM; $(MAKE) $(1); status=$$?; \
+	wait $$! || status=1; cat .venv/beside.log; exit $$status
+# Linux shares the processors by session first, so nice alone would not make a command give way to the lab's nodes.
+in_idle_time = setsid sh -c 'echo 19 > /proc/self/autogroup; exec nice -n 19 $(1)' & trap "kill -TERM -$$!" TERM; wait $$!
 # Runs a script, and replaces a file with its output only if it succeeds.
 generate = PYTHONPATH=collections $(BIN)/python $(1) > .venv/generated && mv .venv/generated $(2)
 
-.PHONY: demo test test-slow bench check-upstream lint lint-collection test-unit test-lab test-newest setup setup-newest lock docs lab-up lab-down
+.PHONY: demo bench check-upstream lint lint-collection setup setup-newest lock docs lab-up lab-down
+.PHONY: test test-unit test-lab test-slow test-slow-unit test-slow-lab test-newest test-newest-unit test-newest-lab
 .NOTPARALLEL:
 
 demo: setup
 	$(BIN)/python -m lab demo $(NODES)
 
-# The lab mostly waits, so the unit tests run beside it. Their output comes last.
 test: setup .venv/bundle
-	$(MAKE) test-unit > .venv/unit.log 2>&1 & \
-	$(MAKE) lint test-lab; status=$$?; \
-	wait $$! || status=1; cat .venv/unit.log; exit $$status
+	$(call side_by_side,lint test-lab,test-unit)
 
 lint: setup lint-collection
 	$(BIN)/ruff check
@@ -48,15 +51,26 @@ test-unit: setup .venv/bundle
 test-lab: setup
 	$(call with_lab,$(BIN)/molecule test --all $(SLOW_SCENARIOS:%=-e %) && $(BIN)/pytest -v --durations=5 tests/integration)
 
-test-slow: setup .venv/bundle test-newest
-	SEEDS=50000 $(BIN)/pytest -q tests/simulation
-	$(call with_lab,$(BIN)/molecule test $(SLOW_SCENARIOS:%=-s %) && $(BIN)/pytest -v tests/slow)
+test-slow: setup setup-newest .venv/bundle
+	$(call side_by_side,--assume-old=setup-newest test-slow-lab,--assume-old=setup-newest test-slow-unit)
+
+test-slow-unit: setup .venv/bundle test-newest-unit
+	$(BIN)/pytest -q tests/slow/without_lab
+	$(call in_idle_time,env SEEDS=50000 $(BIN)/pytest -q tests/simulation)
+
+test-slow-lab: setup .venv/bundle test-newest-lab
+	$(call with_lab,$(BIN)/molecule test $(SLOW_SCENARIOS:%=-s %))
+	$(call with_lab,$(BIN)/pytest -v --durations=10 tests/slow --ignore tests/slow/without_lab)
 	$(call with_lab,LAB_KUBERNETES=1.33.4 $(BIN)/pytest -v tests/integration/test_cluster_stack.py)
 	$(call with_lab,LAB_KUBERNETES=1.32.3 $(BIN)/pytest -v tests/integration/test_cluster_stack.py)
 
-test-newest: export PATH := $(NEWEST):$(PATH)
-test-newest: setup-newest .venv/bundle
+test-newest: test-newest-unit test-newest-lab
+
+test-newest-%: export PATH := $(NEWEST):$(PATH)
+test-newest-unit: setup-newest .venv/bundle
 	$(NEWEST)/pytest -q tests/unit
+
+test-newest-lab: setup-newest
 	$(call with_lab,$(NEWEST)/molecule test -s default)
 
 bench: setup .venv/bundle

@@ -1,6 +1,6 @@
-"""The loader's later runs, and every template that it loads, run through ansible-runner as AWX runs a job.
+"""Every template that the playbook awx loads, run through ansible-runner as AWX runs a job.
 
-The tests with a lab share it, and each starts where the last one ended.
+The tests follow one another.
 """
 
 import itertools
@@ -46,41 +46,6 @@ def awx():
     with stand_in.serving() as server:
         load(server).succeeded()
         yield server
-
-
-def test_the_loaders_second_run_writes_nothing(awx):
-    awx.writes.clear()
-    assert (load(awx).succeeded().changed, awx.writes) == (0, [])
-
-
-def test_the_loader_checks_without_writing_and_updates_in_place():
-    with stand_in.serving() as awx:
-        assert (load(awx, "--check").succeeded().changed, awx.writes) == (1, [])
-        load(awx, nvidia_awx_scm_url=f"file://{EXAMPLE}").succeeded()
-        count = len(awx.objects)
-        load(awx, nvidia_awx_job_slices=" 2 ", nvidia_awx_schedule_enabled="Off").succeeded()
-        assert (len(awx.objects), awx.find("schedules")[0]["enabled"]) == (count, False)
-        for template in awx.find("job_templates"):
-            assert json.loads(template["extra_vars"])["nvidia_awx_job_slices"] == 2
-            assert template["job_slice_count"] == (
-                1 if template["name"].endswith(("repair", "burn in", "status", "pause", "resume")) else 2
-            )
-
-
-def test_the_loader_checks_what_a_failed_load_has_left():
-    with stand_in.serving() as awx:
-        assert load(awx, nvidia_awx_machine_credential="No such key").code == 2
-        awx.writes.clear()
-        assert (load(awx, "--check").succeeded().changed, awx.writes) == (2, [])
-
-
-def test_the_loader_names_all_bad_settings_and_shows_no_password():
-    with stand_in.serving() as awx:
-        url = "https://me:hunter2@example.com/fleet.git"
-        done = load(awx, "-v", nvidia_awx_scm_url=url, nvidia_awx_inventory="", nvidia_awx_schedule_enabled="flase")
-        assert (done.code, awx.writes) == (2, [])
-        assert all(f"- nvidia_awx_{name}" in done.output for name in ("scm_url", "inventory", "schedule_enabled"))
-        assert "hunter2" not in done.output
 
 
 @dataclass(kw_only=True)
@@ -178,7 +143,7 @@ def controller(awx, tmp_path_factory):
     return Controller(awx, directory, credential)
 
 
-def test_lab_check_mode_changes_nothing(controller):
+def test_check_mode_changes_nothing(controller):
     before = [host_state(node) for node in NODES], cluster_state()
     job = controller.launch("provision", inventory_of(*NODES), "--check", "--diff").succeeded()
     assert job.statuses == dict.fromkeys(NODES, "pending")
@@ -186,7 +151,7 @@ def test_lab_check_mode_changes_nothing(controller):
     assert ([host_state(node) for node in NODES], cluster_state()) == before
 
 
-def test_lab_the_workflow_provisions_the_hosts_that_its_plan_does_not_block(controller):
+def test_the_workflow_provisions_the_hosts_that_its_plan_does_not_block(controller):
     inventory = inventory_of(*NODES)
     inventory["_meta"]["hostvars"]["gpu2"]["nvidia_driver_version"] = "580.1.01"
     answers = {"nvidia_dcgm_exporter_enabled": "false", "nvidia_rollout_max_disruption": "restart"}
@@ -204,7 +169,7 @@ def test_lab_the_workflow_provisions_the_hosts_that_its_plan_does_not_block(cont
     assert loaded_driver("gpu1") == OLDER_580  # the unanswered question has left the inventory's version
 
 
-def test_lab_two_slices_at_once_take_an_answered_version_and_keep_their_artifacts_apart(controller):
+def test_two_slices_at_once_take_an_answered_version_and_keep_their_artifacts_apart(controller):
     def launch(node):
         answers = {"nvidia_driver_version": NEWEST_580, "nvidia_driver_enabled": "true"}
         return controller.launch("provision", inventory_of(node), answers=answers, nvidia_awx_job_slices=2)
@@ -219,7 +184,7 @@ def test_lab_two_slices_at_once_take_an_answered_version_and_keep_their_artifact
     assert "inventory lacks" not in first.output + second.output
 
 
-def test_lab_the_report_names_a_node_that_the_inventory_lacks_but_not_one_outside_the_limit(controller):
+def test_the_report_names_a_node_that_the_inventory_lacks_but_not_one_outside_the_limit(controller):
     settings = {"nvidia_driver_version": NEWEST_580}
     job = controller.launch("plan", inventory_of("gpu1", **settings)).succeeded()
     assert job.report["unlisted_nodes"] == job.artifacts["gpufleet_plan"]["unlisted_nodes"] == ["gpu2"]
@@ -242,7 +207,7 @@ def own_project(controller):
     return project
 
 
-def test_lab_the_inventory_plugin_knows_gpu_nodes_and_refuses_a_misspelt_option(controller, own_project):
+def test_the_inventory_plugin_knows_gpu_nodes_and_refuses_a_misspelt_option(controller, own_project):
     client.kubectl("create -f -", stdin=json.dumps({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "cpu"}}))
     source = "plugin: gpufleet.stack.nodes\ngroups: {up: kubernetes_ready}\ncompose: {where: kubernetes_addresses}\n"
     write(own_project / "all.yml", source)
@@ -256,7 +221,7 @@ def test_lab_the_inventory_plugin_knows_gpu_nodes_and_refuses_a_misspelt_option(
         assert (refused.returncode, cause in " ".join(refused.stderr.split())) == (1, True), refused.stderr
 
 
-def test_lab_the_scheduled_job_of_an_own_project_picks_up_a_new_node(controller, own_project):
+def test_the_scheduled_job_of_an_own_project_picks_up_a_new_node(controller, own_project):
     client.kubectl("label node gpu1 example.com/gpu-pool=training")
     assert json.loads(controller.sync_inventory("inventory/nodes.yml").stdout)["gpu_nodes"]["hosts"] == ["gpu1"]
     client.kubectl("label node gpu2 example.com/gpu-pool=inference")
@@ -269,7 +234,7 @@ def test_lab_the_scheduled_job_of_an_own_project_picks_up_a_new_node(controller,
     assert job.artifacts["gpufleet_validate"]["hosts"].keys() == set(NODES)
 
 
-def test_lab_maintain_runs_a_file_of_the_own_project(controller, own_project):
+def test_maintain_runs_a_file_of_the_own_project(controller, own_project):
     task = {"name": "Leave a mark", "ansible.builtin.copy": {"content": "", "dest": "/etc/patched"}}
     write(own_project / "tasks/patch.yml", yaml.safe_dump([task]))
     inventory = inventory_of(*NODES, nvidia_driver_version="auto", nvidia_maintain_tasks="tasks/patch.yml")
@@ -279,7 +244,7 @@ def test_lab_maintain_runs_a_file_of_the_own_project(controller, own_project):
     assert [client.succeeds(node, "test -e /etc/patched") for node in NODES] == [True, False]
 
 
-def test_lab_pause_status_and_resume_name_the_job(controller, own_project):
+def test_pause_status_and_resume_name_the_job(controller, own_project):
     def launch(name, **more):
         return controller.launch(name, inventory_of(*NODES), project="own", **more).succeeded().output
 
@@ -288,7 +253,7 @@ def test_lab_pause_status_and_resume_name_the_job(controller, own_project):
     assert "Resumed" in launch("resume")
 
 
-def test_lab_uninstall_runs_only_when_confirmed(controller, own_project):
+def test_uninstall_runs_only_when_confirmed(controller, own_project):
     def launch(answer):
         answers = {"nvidia_uninstall_confirm": answer}
         return controller.launch("uninstall", inventory_of(*NODES), answers=answers, project="own")
