@@ -251,3 +251,18 @@ def test_a_refused_test_pod_gives_the_servers_reason_each_time():
         with pytest.raises(ClusterError, match="exceeded quota"):
             pods.finished(view(), target(Node("a", offered={GPU: 1})))
     assert api.apply.call_args.args[0]["spec"]["priorityClassName"] == names.PRIORITY_CLASS
+
+
+def test_a_waiting_test_pod_asks_again_for_fewer_gpus_if_a_job_has_come_first():
+    created = []
+    api = Mock(resource_api=None, apply=created.append)
+    api.items = lambda *_, **__: [pod | {"status": {"phase": "Pending"}} for pod in created[-1:]]
+    pods = probe_pods.ProbePods(api, settings())
+    node = target(Node("a", offered={GPU: 4}), gpus=[{"uuid": uuid} for uuid in "ABCD"])
+
+    for taken in (0, 0, 1, 1):
+        with pytest.raises(NotYet):
+            pods.finished(view(taken=taken), node)
+
+    assert [pod["spec"]["initContainers"][0]["resources"]["limits"][GPU] for pod in created] == [4, 3]
+    assert api.delete.call_count == 1

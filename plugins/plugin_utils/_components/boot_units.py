@@ -40,8 +40,8 @@ TimeoutStartSec=900
 def smi_lines(settings: Settings, commands: list[list[str]]) -> str:
     """Return a line for each call of nvidia-smi. systemd goes on after one that fails."""
     root = settings.nvidia_driver_root.rstrip("/")
-    program = f'"{root}/bin/nvidia-smi"'.replace("%", "%%") if root else "nvidia-smi"
-    return "".join(f"ExecStart=-{program} {' '.join(arguments)}\n" for arguments in commands)
+    smi = f'"{root}/bin/nvidia-smi"'.replace("%", "%%") if root else "nvidia-smi"
+    return "".join(f"ExecStart=-{smi} {' '.join(arguments)}\n" for arguments in commands)
 
 
 def program(module: ModuleType) -> str:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from ...module_utils._system._optional import known
 from .._model.blockers import Blocker
 from .._model.cluster import Operator
 from .._model.names import OPERAND_LABEL
@@ -46,16 +47,15 @@ def step(leaving: list[Operator]) -> Step:
 
 
 def without_operator(host: Host) -> Host:
-    """Guess at the host without its operator, to find blockers. It is surveyed again once that has gone."""
-    if not host.node or not operators(host):
-        return host
-    name, driver = host.node.name, host.survey["driver"].copy()
+    """Guess at a host without the operator that it has, to find blockers. It is surveyed again once that has gone."""
+    node = known(host.node)
+    name, driver = node.name, host.survey["driver"].copy()
     if not driver["library_version"]:  # it runs in a container
         driver.update({"loaded_version": "", "holders": [], "pinned_by": []})
     pods = {name: [pod for pod in host.cluster.pods.get(name, []) if not pod.operand]}
     return replace(
         host,
         survey={**host.survey, "driver": driver},
-        node=replace(host.node, offered={}),
+        node=replace(node, offered={}),
         cluster=replace(host.cluster, pods=pods, devices={}),
     )

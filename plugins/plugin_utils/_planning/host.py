@@ -30,7 +30,9 @@ from . import (
 
 def package_requests(host: Host) -> dict[str, Request]:
     """Return what the host's package manager must be asked before `plan` can run. Nothing, for a converged host."""
-    host, requests = handover.without_operator(replace(host, resolutions={})), {}
+    if handover.operators(host):
+        host = handover.without_operator(host)
+    host, requests = replace(host, resolutions={}), {}
     for role in filter(host.settings.is_on_host, _roles_in_order(host)):
         try:
             desired = COMPONENTS[role].desired_set(_as_seen_by(role, host))
@@ -44,9 +46,10 @@ def package_requests(host: Host) -> dict[str, Request]:
 def plan(surveyed: Host) -> Plan:
     if surveyed.settings.nvidia_node_hold:
         return holding.plan(surveyed)
-    host = handover.without_operator(surveyed)
+    operators = handover.operators(surveyed)
+    host = handover.without_operator(surveyed) if operators else surveyed
     result = plan_roles(host)
-    if operators := handover.operators(surveyed):
+    if operators:
         result.steps.insert(0, handover.step(operators))
         result.rollbacks = {}  # the operator's driver cannot be put back
     workload_types.note_hand_over(host, result)

@@ -58,8 +58,9 @@ def after_maintenance(task: Task, state: HostState) -> Event:
         has_module = any(state.survey["driver"]["modules"].values())
         steps.append(changes.reboot(role, "your tasks have made one due", check_module=has_module))
     steps = task_order.in_order(role, steps)
+    host = state.as_host(Cluster())
     for component in COMPONENTS.values():
-        steps += component.plan_after_maintenance(state.as_host(Cluster()))
+        steps += component.plan_after_maintenance(host)
     state.plan.steps += steps
     return events.Replanned(apply.roles_with(steps))
 

@@ -7,7 +7,7 @@ from ..._model.cluster import Node, Object
 from ..._model.cluster_checks import ClusterCheck
 from ..._model.cluster_needs import ClusterNeeds
 from ..._model.plan import Host, Plan
-from ..._model.roles import DEVICE_PLUGIN, VALIDATION
+from ..._model.roles import COMMON, DEVICE_PLUGIN, VALIDATION
 from ..._model.rules import Rule
 from ..._model.settings import Settings
 from ..._model.steps import Step
@@ -48,10 +48,12 @@ class DevicePlugin(Component):
         return variants.assign(wanting, nodes, daemon_sets)
 
     def template_variables(self, role: str, settings: Settings, needs: ClusterNeeds) -> dict[str, object]:
-        if role != DEVICE_PLUGIN:
+        if role == COMMON:
             of_nodes = [settings.but(**own) for own in needs.variants.get(DEVICE_PLUGIN, {}).values()] or [settings]
             return {"some_plugin_uses_mps": any(each.nvidia_device_plugin_sharing == "mps" for each in of_nodes)}
-        return {"config": variants.config_file(settings), "config_digest": variants.config_digest(settings)}
+        if role == DEVICE_PLUGIN:
+            return {"config": variants.config_file(settings), "config_digest": variants.config_digest(settings)}
+        return {}
 
     def containers(self) -> Mapping[str, str]:
         return {"device-plugin": DEVICE_PLUGIN}
