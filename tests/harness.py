@@ -24,6 +24,11 @@ OFF_BY_DEFAULT = {"device_plugin", "dcgm_diag", "nccl", "gds", "nccl_pairs", "vf
 GATE = "gpufleet.stack/unproven=true:NoSchedule"
 BOOT_ID = "/proc/sys/kernel/random/boot_id"
 ONLY_WITH_RPM = "[ ! -e /etc/rpm/macros ] ||"
+# The environment that every playbook of a test needs, however it is started.
+FOR_ANSIBLE = caches.ON_CONTROLLER | {
+    "ANSIBLE_NOCOLOR": "1",
+    "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+}
 PROGRESS = {"ANSIBLE_STDOUT_CALLBACK": "gpufleet.stack.progress"}
 
 
@@ -89,12 +94,7 @@ def play(playbook, *options, hosts=None, inventory=layout.INVENTORY, env=None, w
             playbook=str(playbook) if isinstance(playbook, Path) else f"gpufleet.stack.{playbook}",
             cmdline=" ".join([*sources, *options]),
             extravars={"nvidia_report_dir": directory, "nvidia_validation_timeout": 60, **variables},
-            envvars={
-                "ANSIBLE_NOCOLOR": "1",
-                "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
-                **caches.ON_CONTROLLER,
-                **(env or {}),
-            },
+            envvars=FOR_ANSIBLE | (env or {}),
             event_handler=react,
             quiet=True,
         )

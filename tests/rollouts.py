@@ -5,14 +5,11 @@ import json
 import os
 import signal
 import subprocess
-import sys
 import time
-from pathlib import Path
 
 from lab import client, control_plane, layout, processes
 from lab.shell import wait_for
-from tests import caches
-from tests.harness import create, loaded_driver, our_labels
+from tests.harness import FOR_ANSIBLE, create, loaded_driver, our_labels
 
 # Only the driver and the DRA plugin, on nodes whose containerd has CDI on as it comes.
 NODE = "count=1,containerd=2"
@@ -102,10 +99,9 @@ def interrupted(phase, mishap, limit, delay=0.0, playbook="site", **variables):
     """Run a playbook, and call `mishap` with the playbook's process once a node enters `phase`. Return the output."""
     REPORT.unlink(missing_ok=True)  # or `reported` could answer for an earlier run
     extra = json.dumps(LEAN | {"nvidia_report_dir": str(REPORT.parent), "nvidia_validation_timeout": 60} | variables)
-    program = Path(sys.executable).with_name("ansible-playbook")
-    command = [program, "-i", layout.INVENTORY, f"gpufleet.stack.{playbook}", "--limit", limit, "-e", extra]
+    command = ["ansible-playbook", "-i", layout.INVENTORY, f"gpufleet.stack.{playbook}", "--limit", limit, "-e", extra]
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    env = os.environ | caches.ON_CONTROLLER | {"PYTHONUNBUFFERED": "1", "ANSIBLE_NOCOLOR": "1"}
+    env = os.environ | FOR_ANSIBLE | {"PYTHONUNBUFFERED": "1"}
     with subprocess.Popen(command, cwd=layout.CHECKOUT, env=env, text=True, start_new_session=True, **streams) as run:
         shown = []
         for line in run.stdout:

@@ -1,7 +1,7 @@
 """Two caches that spare a test's playbooks the work that Ansible repeats in every run. They change no result.
 
 A module call first packs the module on the controller, and then compiles it on the node. In the lab that takes longer
-than what the module does. Molecule's scenarios, the demo and the benchmarks run without these caches.
+than what the module does. Molecule's own playbooks, the demo and the benchmarks run without these caches.
 """
 
 import tempfile

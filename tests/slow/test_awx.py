@@ -20,9 +20,9 @@ import yaml
 from lab import awx as stand_in
 from lab import client, layout
 from lab.shell import run, write
-from tests import caches
 from tests.awx import EXAMPLE, TOOLS, load, named, survey_of
 from tests.harness import (
+    FOR_ANSIBLE,
     NEWEST_580,
     OLDER_580,
     Run,
@@ -63,15 +63,13 @@ class Controller:
         inherited = {name: value for name, value in os.environ.items() if name in ("LANG", "LC_ALL")}
         return inherited | {
             **self.credential,
-            **caches.ON_CONTROLLER,
-            "PATH": f"{TOOLS}:{os.environ['PATH']}",
+            **FOR_ANSIBLE,
             "HOME": str(private),  # so there is no kubeconfig
             "AWX_PRIVATE_DATA_DIR": str(private),
             "ANSIBLE_COLLECTIONS_PATH": f"{self.directory}/requirements_collections:./collections",
             "ANSIBLE_HOST_KEY_CHECKING": "False",
             "ANSIBLE_INVENTORY_UNPARSED_FAILED": "True",
             "ANSIBLE_RETRY_FILES_ENABLED": "False",
-            "ANSIBLE_NOCOLOR": "1",
         }
 
     def launch(self, name, inventory, *options, answers=None, survey=None, project="checkout", **extra_vars):

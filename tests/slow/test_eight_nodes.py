@@ -83,7 +83,9 @@ def test_two_runs_that_evict_upgrade_all_nodes_within_one_budget(site):
 def test_a_rollout_is_seen_paused_and_resumed_from_another_process(site):
     def this_one(listed):
         """The last test's rollout is still shown, as finished."""
-        (going,) = (each for each in listed if each["target"] == f"driver {OLDER_580}")
+        by_target = {each["target"]: each for each in listed}
+        going = by_target.pop(f"driver {OLDER_580}")
+        assert {target: each["state"] for target, each in by_target.items()} == {f"driver {NEWEST_580}": "finished"}
         return going
 
     def rollout():

@@ -7,7 +7,6 @@ commands name, or of gpu1.
 import os
 import re
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -15,8 +14,8 @@ import yaml
 
 from lab import client, layout
 from lab.shell import write
-from tests import caches, manual
-from tests.harness import start_lab
+from tests import manual
+from tests.harness import FOR_ANSIBLE, start_lab
 
 # Those that leave the nodes unfit for the others come last.
 IN_ORDER = (
@@ -82,17 +81,14 @@ def home(tmp_path, name):
 @pytest.mark.usefixtures("_lab")
 @pytest.mark.parametrize("name", IN_ORDER)
 def test_the_commands_of_the_page_succeed(name, home):
-    programs = (Path(sys.executable).parent, Path(client.kubectl_command()[0]).parent, os.environ["PATH"])
-    environment = (
-        os.environ
-        | caches.ON_CONTROLLER
-        | {
-            "HOME": str(home),
-            "PATH": ":".join(map(str, programs)),
-            "KUBECONFIG": str(layout.KUBECONFIG),
-            "ANSIBLE_COLLECTIONS_PATH": str(layout.CHECKOUT / "collections"),
-        }
-    )
+    environment = {
+        **os.environ,
+        **FOR_ANSIBLE,
+        "HOME": str(home),
+        "PATH": f"{Path(client.kubectl_command()[0]).parent}:{FOR_ANSIBLE['PATH']}",
+        "KUBECONFIG": str(layout.KUBECONFIG),
+        "ANSIBLE_COLLECTIONS_PATH": str(layout.CHECKOUT / "collections"),
+    }
     for block in manual.blocks(page_called(name)):
         if block.file:
             save(block, home)
