@@ -7,6 +7,7 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
+from ansible import context
 from ansible.errors import AnsibleActionFail, AnsibleError
 from ansible.module_utils.basic import missing_required_lib
 from ansible.plugins.action import ActionBase
@@ -135,5 +136,8 @@ def _value_of(templar: Templar, name: str) -> object:
 
 def _misspelt_tags(task_vars: Mapping[str, Any], own_tags: list[str]) -> list[str]:
     tags = {*task_vars["ansible_run_tags"], *task_vars["ansible_skip_tags"]} - {*ROLES, *own_tags}
-    close = ((tag, role) for tag in sorted(tags) for role in get_close_matches(tag, ROLES, 1, 0.9))
+    close = [(tag, role) for tag in sorted(tags) for role in get_close_matches(tag, ROLES, 1, 0.9)]
+    # In a playbook of the user's, a word such as "driver" may well tag other tasks.
+    if all(playbook.startswith("gpufleet.stack.") for playbook in context.CLIARGS["args"]):
+        close += [(tag, f"nvidia_{tag}") for tag in sorted(tags) if f"nvidia_{tag}" in ROLES]
     return [f"{tag} is not a tag; did you mean {role}?" for tag, role in close]

@@ -64,6 +64,28 @@ def test_a_quarter_of_5000_nodes_fits_the_lease_at_the_end_of_a_rollout():
     assert stores.InCluster(lease).read() == written
 
 
+def test_finished_rollouts_make_room_the_oldest_first():
+    lease, now, done = Lease(), time.time(), list(map(short_name, NODES))
+    shared = stores.InCluster(lease)
+
+    def add(target, hours_ago, due=(), failed=()):
+        def change(ledger):
+            then = now - 3600 * hours_ago
+            ledger.targets[target] = Tally(proven=len(done), failed=list(failed), updated=then, done=done)
+            ledger.rollouts[target] = Rollout(due=set(due), done=set(done), updated=then)
+
+        shared.update(change)
+
+    add("unfinished", 9, due=["0123abcd"])
+    add("with a failure", 8, failed=["gpu1"])
+    for hours_ago in (3, 2, 1):
+        add(f"{hours_ago} h ago", hours_ago)
+    shared.update(with_slots(NODES[:1]))
+
+    assert len(lease.text) <= stores.LONGEST_TEXT
+    assert list(shared.read().rollouts) == list(shared.read().targets) == ["unfinished", "with a failure", "1 h ago"]
+
+
 def test_a_ledger_that_fits_as_it_is_stays_readable_for_release_0_2_0():
     lease = Lease()
     stores.InCluster(lease).update(with_slots(NODES[:1250]))

@@ -67,6 +67,14 @@ def test_a_role_skips_none_of_the_users_tasks(run, option):
     assert sorted(re.findall(r"reached by (\w+)", done.output)) == ["a", "b", "c"]
 
 
+def test_a_roles_tag_without_its_prefix_is_refused_unless_it_may_be_the_users_own(run):
+    ours = run("site", "--skip-tags=driver", a=host())
+    assert "driver is not a tag; did you mean nvidia_driver?" in ours.host("a")["message"]
+
+    theirs = run({"roles": [DRIVER], "tasks": [OWN_TASK | {"tags": ["driver"]}]}, "--tags=driver", a=host())
+    assert "reached by a" in theirs.succeeded().output
+
+
 def test_bad_settings_stop_a_role_whose_errors_are_ignored(run):
     role = {"role": DRIVER, "ignore_errors": True, "vars": {"nvidia_rollout_max_failures": "many"}}
 

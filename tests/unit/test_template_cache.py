@@ -26,10 +26,11 @@ def test_what_an_earlier_installation_has_left_is_not_used(tmp_path, monkeypatch
     assert rendered(tmp_path, autoescape=True) == "&lt;"
 
 
-def test_a_file_that_was_cut_short_is_compiled_again(tmp_path):
+@pytest.mark.parametrize("ending", [b"", b"\xff" * 200], ids=["cut short", "overwritten"])
+def test_a_file_that_cannot_be_loaded_is_compiled_again(tmp_path, ending):
     rendered(tmp_path)
     (file,) = tmp_path.iterdir()
-    file.write_bytes(file.read_bytes()[:30])
+    file.write_bytes(file.read_bytes()[:40] + ending)
 
     assert rendered(tmp_path) == "<"
 

@@ -1,7 +1,6 @@
 """Keeps our compiled Jinja templates where Python keeps our compiled code, so that no run compiles them again."""
 
 import contextlib
-import pickle
 import sys
 from pathlib import Path
 
@@ -17,7 +16,7 @@ class _WherePossible(jinja2.FileSystemBytecodeCache):
         return super().get_source_checksum(f"{INSTALLATION}\n{source}")
 
     def load_bytecode(self, bucket: Bucket) -> None:
-        with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):  # a damaged file is compiled again
+        with contextlib.suppress(Exception):  # a damaged file can raise anything, and is then compiled again
             super().load_bytecode(bucket)
 
     def dump_bytecode(self, bucket: Bucket) -> None:

@@ -223,13 +223,29 @@ def tidy(ledger: Ledger, now: float) -> None:
     for target, tally in list(ledger.targets.items()):
         if not tally.failed and _has_rested(tally, now):
             del ledger.targets[target]
-    in_use = {slot.target for slot in ledger.slots.values()}
-    in_use |= {target for target, tally in ledger.targets.items() if tally.failed}
+    in_use = _targets_in_use(ledger)
     for target, rollout in list(ledger.rollouts.items()):
         if target not in in_use and rollout.is_old_news(now):
             del ledger.rollouts[target]
     runs = ledger.runs
     ledger.heartbeats = {run: time for run, time in ledger.heartbeats.items() if run in runs}
+
+
+def forget_oldest_finished(ledger: Ledger) -> bool:
+    """Make room in a full ledger. Return False if every rollout in it is still needed."""
+    in_use = _targets_in_use(ledger)
+    finished = [target for target, each in ledger.rollouts.items() if not (each.due or each.runs or target in in_use)]
+    if not finished:
+        return False
+    oldest = min(finished, key=lambda target: ledger.rollouts[target].updated)
+    del ledger.rollouts[oldest]
+    ledger.targets.pop(oldest, None)
+    return True
+
+
+def _targets_in_use(ledger: Ledger) -> set[str]:
+    with_failures = {target for target, tally in ledger.targets.items() if tally.failed}
+    return with_failures | {slot.target for slot in ledger.slots.values()}
 
 
 def stopped(ledger: Ledger, target: str, limits: Limits) -> NoRoom | None:

@@ -15,7 +15,7 @@ from ...module_utils._system import _files
 from .._kube.api import Api, ClusterError
 from .._kube.waiting import Poll
 from .._model import names
-from .budget import Ledger, Slot, Tally, tidy
+from .budget import Ledger, Slot, Tally, forget_oldest_finished, tidy
 from .orders import Order
 from .tracking import Rollout
 
@@ -78,7 +78,12 @@ class InCluster:
         ledger, version = self._fetch()
         slots_before = len(ledger.slots)
         outcome, text = _changed(ledger, change)
-        return outcome, _fitting_an_annotation(text, has_grown=len(ledger.slots) > slots_before), version
+        text = _packed_if_long(text)
+        while len(text) > LONGEST_TEXT and forget_oldest_finished(ledger):
+            text = _packed_if_long(_serialize(ledger))
+        if len(text) > LONGEST_TEXT and len(ledger.slots) > slots_before:
+            raise BadLedger(f"The Lease {NAME} has no room for another slot. Lower nvidia_rollout_max_unavailable.")
+        return outcome, text, version
 
     def _write(self, text: str, version: str) -> bool:
         """Return False if someone else has written since that version."""
@@ -134,14 +139,11 @@ def _changed(ledger: Ledger, change: Callable[[Ledger], Outcome]) -> tuple[Outco
     return outcome, _serialize(ledger)
 
 
-def _fitting_an_annotation(text: str, *, has_grown: bool) -> str:
+def _packed_if_long(text: str) -> str:
     """Compress only a ledger that would not fit, since neither release 0.2.0 nor a person can read it then."""
     if len(text) <= LONGEST_TEXT:
         return text
-    packed = json.dumps({"format": PACKED_FORMAT, "zlib": base64.b64encode(zlib.compress(text.encode())).decode()})
-    if has_grown and len(packed) > LONGEST_TEXT:
-        raise BadLedger(f"The Lease {NAME} has no room for another slot. Lower nvidia_rollout_max_unavailable.")
-    return packed
+    return json.dumps({"format": PACKED_FORMAT, "zlib": base64.b64encode(zlib.compress(text.encode())).decode()})
 
 
 def _serialize(ledger: Ledger) -> str:
