@@ -36,6 +36,7 @@ class Server:
         self._on_write = on_write
         # By inode number. The root's is 1.
         self._paths = [root, root]
+        self._inodes = {root: 1}
 
     def serve(self, device: int) -> None:
         while True:
@@ -85,9 +86,10 @@ class Server:
         return listing
 
     def _inode(self, path: Path) -> int:
-        if path not in self._paths:
+        if path not in self._inodes:
+            self._inodes[path] = len(self._paths)
             self._paths.append(path)
-        return self._paths.index(path, 1)
+        return self._inodes[path]
 
     def _attributes(self, path: Path) -> bytes:
         status = path.lstat()
