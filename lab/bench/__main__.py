@@ -52,8 +52,7 @@ def _rollout(controller: Controller) -> Iterator[Figure]:
 
 
 def _plan(controller: Controller) -> Iterator[Figure]:
-    _converge(controller, NODES[:1])
-    yield from scale.figures(controller, NODES[0])
+    yield from scale.figures(controller, NODES[0], lambda release: _converge(release, NODES[:1]))
 
 
 # Each starts a lab of its own.

@@ -60,5 +60,7 @@ class Controller:
             _, process.returncode, usage = os.wait4(process.pid, 0)
             seconds = time.monotonic() - start
         if process.returncode:
-            raise LabError(f"{playbook} failed:\n{(self.home / 'output').read_text()[-4000:]}")
+            shown = (self.home / "output").read_text()
+            from_first_error = shown[max(shown.find("[ERROR]"), 0) :]
+            raise LabError(f"{playbook} failed:\n{from_first_error[:4000]}")
         return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)

@@ -2,8 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -24,18 +25,21 @@ RELEASE = "e8f6128"
 SERVER_FIELDS = ("uid", "resourceVersion", "creationTimestamp", "generateName", "generation")
 
 
-def figures(controller: Controller, model: str) -> Iterator[Figure]:
-    """Leaves the lab fit for nothing else."""
+@dataclass(frozen=True)
+class Fleet:
+    size: int
+    inventory: Path
+
+
+def figures(controller: Controller, model: str, converge: Callable[[Controller], None]) -> Iterator[Figure]:
+    """`converge` starts a lab that has the model. Each release gets its own, since it writes some files its own way."""
     released = _released(controller.home / "released")
-    survey, their_survey = record_survey(controller, model), record_survey(released, model)
-    copies = Copies(model)
-    creating.empty_the_cluster()
-    ours, theirs = [], []
-    for size in SIZES:
-        names = copies.grow_to(size)
-        ours.append(_plan(controller, names, survey, ROUNDS, {"ready"}))
-        # It would write some files in its own way.
-        theirs.append(_plan(released, names, their_survey, 1, {"ready", "pending"}))
+    converge(released)
+    theirs = [_plan(released, fleet, rounds=1) for fleet in _fleets(released, model)]
+    converge(controller)
+    ours = []
+    for fleet in _fleets(controller, model):
+        ours.append(_plan(controller, fleet, ROUNDS))
     small, large = ours
     basis = f"{large.seconds:.1f} s against {small.seconds:.1f} s"
     yield Figure(f"`plan` for {SIZES[1]} nodes, against {SIZES[0]}", large.seconds / small.seconds, 12, basis)
@@ -43,7 +47,7 @@ def figures(controller: Controller, model: str) -> Iterator[Figure]:
     now, before = _cpu_per_host(*ours), _cpu_per_host(*theirs)
     basis = f"{now * 1000:.0f} ms against {before * 1000:.0f} ms"
     yield Figure("Its CPU time per further host, against release 0.2.0", now / before, 0.5, basis)
-    status = _status(controller, copies.grow_to(SIZES[1]), survey)
+    status = _status(controller, fleet)
     basis = f"{status:.1f} s against {large.seconds:.1f} s"
     yield Figure(f"`status` for {SIZES[1]} nodes, against `plan`", status / large.seconds, 0.2, basis)
 
@@ -56,11 +60,19 @@ def _released(home: Path) -> Controller:
     return Controller(home, source)
 
 
+def _fleets(controller: Controller, model: str) -> Iterator[Fleet]:
+    """Grow the cluster to each size in turn. That leaves the lab fit for nothing else."""
+    survey, copies = _record_survey(controller, model), Copies(model)
+    creating.empty_the_cluster()
+    for size in SIZES:
+        yield Fleet(size, _inventory(controller, copies.grow_to(size), survey))
+
+
 def _cpu_per_host(small: Cost, large: Cost) -> float:
     return (large.cpu_seconds - small.cpu_seconds) / (SIZES[1] - SIZES[0])
 
 
-def record_survey(controller: Controller, model: str) -> Path:
+def _record_survey(controller: Controller, model: str) -> Path:
     path = controller.home / "survey.json"
     saving = {"content": "{{ ansible_facts.gpufleet | to_json }}", "dest": str(path)}
     tasks = (
@@ -71,25 +83,23 @@ def record_survey(controller: Controller, model: str) -> Path:
     return path
 
 
-def inventory(controller: Controller, names: list[str], survey: Path) -> Path:
+def _inventory(controller: Controller, names: list[str], survey: Path) -> Path:
     variables = yaml.safe_load(layout.INVENTORY.read_text())["gpu_nodes"]["vars"]
     variables |= {"ansible_connection": "replay", "replay_survey": str(survey)}
     return controller.file("replayed.yml", {"gpu_nodes": {"hosts": dict.fromkeys(names), "vars": variables}})
 
 
-def _plan(controller: Controller, names: list[str], survey: Path, rounds: int, statuses: set[str]) -> Cost:
-    hosts = inventory(controller, names, survey)
-    costs = [controller.play("gpufleet.stack.plan", inventory=hosts) for _ in range(rounds)]
-    if sum(host["status"] in statuses for host in controller.report()["hosts"].values()) != len(names):
+def _plan(controller: Controller, fleet: Fleet, rounds: int) -> Cost:
+    costs = [controller.play("gpufleet.stack.plan", inventory=fleet.inventory) for _ in range(rounds)]
+    if [host["plan"]["steps"] for host in controller.report()["hosts"].values()] != [[]] * fleet.size:
         raise LabError("the copies are not converged")
     seconds, cpu_seconds = median(cost.seconds for cost in costs), median(cost.cpu_seconds for cost in costs)
     return Cost(seconds, cpu_seconds, max(cost.peak_mib for cost in costs))
 
 
-def _status(controller: Controller, names: list[str], survey: Path) -> float:
-    hosts = inventory(controller, names, survey)
-    seconds = median(controller.play("gpufleet.stack.status", inventory=hosts).seconds for _ in range(ROUNDS))
-    if [node["proven"] for node in controller.report("status.json")["nodes"].values()] != [True] * len(names):
+def _status(controller: Controller, fleet: Fleet) -> float:
+    seconds = median(controller.play("gpufleet.stack.status", inventory=fleet.inventory).seconds for _ in range(ROUNDS))
+    if [node["proven"] for node in controller.report("status.json")["nodes"].values()] != [True] * fleet.size:
         raise LabError("the status does not list every copy as proven")
     return seconds
 
