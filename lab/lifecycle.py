@@ -29,6 +29,7 @@ from lab.vm import pod_images
 def up(specs: list[NodeSpec]) -> None:
     """Start bare nodes, in place of any lab that is running or was killed."""
     prerequisites.check_machine()
+    prerequisites.check_room_for(len(specs))
     has_vm = any(spec.is_vm for spec in specs)
     prerequisites.install_packages(for_vm=has_vm)
     os.umask(0o022)

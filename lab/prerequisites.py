@@ -29,12 +29,24 @@ PACKAGES = {
 }
 VM_PACKAGES = {"e2fsprogs": "debugfs", "qemu-system-x86": "qemu-system-x86_64"}
 
+# As counted on a converged node, where most are systemd's. All nodes draw on root's one allowance.
+INOTIFY_PER_NODE, INOTIFY_FOR_CONTROL_PLANE = 12, 4
+INOTIFY_LIMIT = Path("/proc/sys/fs/inotify/max_user_instances")
+
 
 def check_machine() -> None:
     if platform.system() != "Linux" or platform.machine() != "x86_64":
         raise LabError(f"the lab needs Linux on x86_64, not {platform.system()} on {platform.machine()}. {ELSEWHERE}")
     if os.geteuid() != 0:
         raise LabError(f"the lab needs root, to make network namespaces and boot containers. {ELSEWHERE}")
+
+
+def check_room_for(nodes: int) -> None:
+    """With too few instances of inotify the nodes would still boot, and the last of them would fail much later."""
+    needed = INOTIFY_PER_NODE * nodes + INOTIFY_FOR_CONTROL_PLANE
+    if int(INOTIFY_LIMIT.read_text()) < needed:
+        fix = f"sysctl fs.inotify.max_user_instances={2 * needed}"
+        raise LabError(f"{nodes} nodes need {needed} instances of inotify, more than this machine allows. Run: {fix}")
 
 
 def install_packages(*, for_vm: bool = False) -> None:
