@@ -2,8 +2,10 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,7 +62,6 @@ class Controller:
             _, process.returncode, usage = os.wait4(process.pid, 0)
             seconds = time.monotonic() - start
         if process.returncode:
-            shown = (self.home / "output").read_text()
-            from_first_error = shown[max(shown.find("[ERROR]"), 0) :]
-            raise LabError(f"{playbook} failed:\n{from_first_error[:4000]}")
+            kept = shutil.copy(self.home / "output", tempfile.mkdtemp(prefix="gpufleet-bench-"))
+            raise LabError(f"{playbook} failed. Its output is in {kept}.")
         return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
