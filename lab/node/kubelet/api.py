@@ -47,6 +47,10 @@ def pod_token(pod: Object) -> str:
     return str(call("POST", f"{account}/token", {"spec": {"boundObjectRef": reference}})["status"]["token"])
 
 
+def is_ready(item: Object) -> bool:
+    return any((each["type"], each["status"]) == ("Ready", "True") for each in item["status"].get("conditions", []))
+
+
 def now(fraction: str = "") -> str:
     return time.strftime(f"%Y-%m-%dT%H:%M:%S{fraction}Z", time.gmtime())
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from lab.node.kubelet import api, dra, exporter, logs
 from lab.node.kubelet.pods import Pods
 
+NODE = f"/api/v1/nodes/{api.NODE}"
 PODS = f"/api/v1/pods?fieldSelector=spec.nodeName={api.NODE}"
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
 
@@ -35,7 +36,7 @@ def _register() -> bool:
         "capacity": resources,
         "allocatable": resources,
         "addresses": [{"type": "InternalIP", "address": api.ADDRESS}, {"type": "Hostname", "address": api.NODE}],
-        "conditions": [{"type": "Ready", "status": "True", "reason": "KubeletReady", "lastHeartbeatTime": api.now()}],
+        "conditions": [_ready()],
         "daemonEndpoints": {"kubeletEndpoint": {"Port": logs.PORT}},
         "nodeInfo": {
             "machineID": Path("/etc/machine-id").read_text().strip(),
@@ -51,7 +52,7 @@ def _register() -> bool:
     try:
         with contextlib.suppress(api.ApiError):
             api.call("POST", "/api/v1/nodes", {"metadata": {"name": api.NODE, "labels": labels}, "spec": spec})
-        api.call("PATCH", f"/api/v1/nodes/{api.NODE}/status", {"status": status})
+        api.call("PATCH", f"{NODE}/status", {"status": status})
         dra.withdraw()
     except (OSError, api.ApiError):
         return False
@@ -66,7 +67,18 @@ def _renew_lease() -> None:
                 api.call("PATCH", f"{LEASES}/{api.NODE}", {"spec": spec})
             except api.ApiError:
                 api.call("POST", LEASES, {"metadata": {"name": api.NODE}, "spec": spec})
+            _restore_readiness()
         time.sleep(10)
+
+
+def _restore_readiness() -> None:
+    """A late lease makes the Node's state unknown. Only a new status undoes that (kubelet_node_status.go)."""
+    if not api.is_ready(api.call("GET", NODE)):
+        api.call("PATCH", f"{NODE}/status", {"status": {"conditions": [_ready()]}})
+
+
+def _ready() -> api.Object:
+    return {"type": "Ready", "status": "True", "reason": "KubeletReady", "lastHeartbeatTime": api.now()}
 
 
 def _watch_pods(wake: threading.Event) -> None:

@@ -52,7 +52,8 @@ def _sync_pod(pod: api.Object, state: PodState) -> bool:
         device_plugin.release(metadata["uid"])
         return True
     status = _run(pod, state)
-    if status != state.reported:
+    # The pods of a Node whose lease was late are marked as not ready. The kubelet reconciles that (status_manager.go).
+    if status != state.reported or api.is_ready(pod) != api.is_ready({"status": status}):
         api.call("PATCH", f"{path}/status", {"status": status})
         state.reported = status
     return not any(container["state"]["waiting"] for container in status["containerStatuses"])
