@@ -37,17 +37,15 @@ def figures(controller: Controller, model: str, converge: Callable[[Controller],
     converge(released)
     theirs = [_plan(released, fleet, rounds=1) for fleet in _fleets(released, model)]
     converge(controller)
-    ours = []
-    for fleet in _fleets(controller, model):
-        ours.append(_plan(controller, fleet, ROUNDS))
-    small, large = ours
+    ours = {fleet: _plan(controller, fleet, ROUNDS) for fleet in _fleets(controller, model)}
+    (_, small), (large_fleet, large) = ours.items()
     basis = f"{large.seconds:.1f} s against {small.seconds:.1f} s"
     yield Figure(f"`plan` for {SIZES[1]} nodes, against {SIZES[0]}", large.seconds / small.seconds, 12, basis)
     yield Figure("Its largest process, in MiB", large.peak_mib, 1024)
-    now, before = _cpu_per_host(*ours), _cpu_per_host(*theirs)
+    now, before = _cpu_per_host(small, large), _cpu_per_host(*theirs)
     basis = f"{now * 1000:.0f} ms against {before * 1000:.0f} ms"
     yield Figure("Its CPU time per further host, against release 0.2.0", now / before, 0.5, basis)
-    status = _status(controller, fleet)
+    status = _status(controller, large_fleet)
     basis = f"{status:.1f} s against {large.seconds:.1f} s"
     yield Figure(f"`status` for {SIZES[1]} nodes, against `plan`", status / large.seconds, 0.2, basis)
 

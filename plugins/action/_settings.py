@@ -138,6 +138,6 @@ def _misspelt_tags(task_vars: Mapping[str, Any], own_tags: list[str]) -> list[st
     tags = {*task_vars["ansible_run_tags"], *task_vars["ansible_skip_tags"]} - {*ROLES, *own_tags}
     close = [(tag, role) for tag in sorted(tags) for role in get_close_matches(tag, ROLES, 1, 0.9)]
     # In a playbook of the user's, a word such as "driver" may well tag other tasks.
-    if all(playbook.startswith("gpufleet.stack.") for playbook in context.CLIARGS["args"]):
+    if all(playbook.startswith("gpufleet.stack.") for playbook in context.CLIARGS.get("args", ())):
         close += [(tag, f"nvidia_{tag}") for tag in sorted(tags) if f"nvidia_{tag}" in ROLES]
     return [f"{tag} is not a tag; did you mean {role}?" for tag, role in close]
