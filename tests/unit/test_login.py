@@ -80,7 +80,9 @@ def cluster(tmp_path_factory):
         return SimpleNamespace(certificate=certificate, key=key)
 
     own = issue("server", "-addext", "subjectAltName=IP:127.0.0.1", "-addext", "keyUsage=digitalSignature,keyCertSign")
-    users = {name: issue(name, "-CA", own.certificate, "-CAkey", own.key) for name in ("admin", "other")}
+    # openssl would make each an authority, which Python 3.13's stricter checks refuse.
+    as_a_user = ("-CA", own.certificate, "-CAkey", own.key, "-addext", "basicConstraints=CA:FALSE")
+    users = {name: issue(name, *as_a_user) for name in ("admin", "other")}
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=own.certificate)
     context.load_cert_chain(own.certificate, own.key)
     context.verify_mode = ssl.CERT_OPTIONAL
