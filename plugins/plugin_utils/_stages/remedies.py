@@ -41,7 +41,7 @@ def apply(task: Task, state: HostState) -> Event:
     standing.keep_history(task, state, history)
     if step.remedy == "person":
         state.proof.checks = step.checks  # no proof follows, and the report and the bundle need the findings
-        return events.Unrepaired(needs_a_person(history), tuple(history.condemned))
+        return events.Unrepaired(needs_a_person(step, history), tuple(history.condemned))
     if step.remedy != "reboot":
         return events.Replanned(())
     has_module = any(state.survey["driver"]["modules"].values())
@@ -67,9 +67,9 @@ def choose_next(task: Task, state: HostState) -> Event:
     return events.NextRemedy(is_for_a_person=step.remedy == "person")
 
 
-def needs_a_person(history: History) -> Blocker:
-    repair = known(history.current)
-    wrong = "; ".join(repair.findings)
+def needs_a_person(step: ApplyRemedy, history: History) -> Blocker:
+    """Name what is wrong now. What the earlier remedies have met is in the history, and so in the bundle."""
+    wrong = "; ".join(step.findings)
     if history.condemned:
         message = f"it has needed more than {ladder.MOST_REPAIRS} repairs in {ladder.RELAPSE_DAYS} days ({wrong})"
         return NeedsPerson("condemned", message, FIX_FOR_CONDEMNED, "failed")

@@ -73,7 +73,7 @@ def _plan_remedy(state: HostState, cluster: Cluster) -> None:
         raise Blocker("needs_root", "it is sick, and a repair needs root on the host", "Give us a login, or see to it.")
     is_closed = state.progress.is_resumed and (not state.latest_node or state.latest_node.cordoned)
     if is_closed and history.current and any(each.remedy == "person" for each in history.current.attempts):
-        raise remedies.needs_a_person(history)
+        raise remedies.needs_a_person(step, history)
     state.plan.steps.append(step)
     state.progress = replace(state.progress, sick_with=state.proof.failed)
     try:
