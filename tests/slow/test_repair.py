@@ -24,7 +24,8 @@ from tests.watch import WATCHED, check
 NODES = ["gpu1", "gpu2"]
 SETTINGS = {
     "nvidia_rollout_max_disruption": "reboot",
-    "nvidia_validation_command_timeout": 4,
+    # An exporter that starts before DCGM's engine listens is started again after 5 s, and its check must wait for that.
+    "nvidia_validation_command_timeout": 8,
     "nvidia_validation_timeout": 20,
     "env": PROGRESS,
 }
@@ -45,6 +46,7 @@ HOSTS = {
     },
 }
 STRICT = {"nvidia_validation_links_enabled": True}
+ALL_AT_ONCE = {"nvidia_repair_max_nodes": "100%", "nvidia_rollout_max_unavailable": "100%"}
 OF_NVLINKS = "nvlink-down nvlinks-down"
 OF_OTHER_LINKS = "replays power-cap acs port-down port-missing port-slow port-flap port-errors"
 HARMLESS = ("old-xid", "fabric-degraded", "old-firmware", "dkms", "no-clock-lock", "ecc-stuck")
@@ -55,26 +57,37 @@ HARMLESS += ("gds-build", "stock-nvme")
 # By default, systemd gives each unit three minutes when its nvidia-smi hangs.
 IMPATIENT = "[Service]\nTimeoutStartSec=15\nTimeoutStopSec=3\n"
 EVERY_REMEDY = "restart_service reset_gpu reboot person"
-# A node, the faults that it gets together, and the remedies that it is given.
-# tests/unit/test_lab_faults.py sees to it that each fault of the lab is here or in HARMLESS.
+# Each is one run of repair. By node, the faults that it gets together, and the remedies that it is given.
+# tests/unit/test_lab_faults.py sees to it that each fault of the lab is here, in SLOW_TO_SHOW or in HARMLESS.
 STAYING = [
-    ("gpu2", "ecc no-reset", "reset_gpu reboot person"),
-    ("gpu2", "lost-gpu", "reboot person"),
-    ("gpu2", "remap-failed", "person"),
-    ("gpu2", "unlicensed", "person"),
-    ("gpu2", "smi-hang", "reboot person"),
-    ("gpu2", "empty-slice", EVERY_REMEDY),
-    ("gpu2", "unprepared", EVERY_REMEDY),
-    ("gpu2", "missing-series", EVERY_REMEDY),
-    ("volta", "cuda-hang", "reset_gpu reboot person"),
-    ("volta", "cuda-wrong", "reset_gpu reboot person"),
-    ("volta", "bad-branch", "reset_gpu reboot person"),
-    ("volta", "diag", "person"),
-    ("gpu1", "sxid", "reboot person"),
-    ("gpu1", "fabric", EVERY_REMEDY),
-    ("gpu1", OF_NVLINKS, "reboot person"),
-    ("gpu1", OF_OTHER_LINKS, "person"),
+    {
+        "gpu1": ("fabric", EVERY_REMEDY),
+        "volta": ("cuda-hang", "reset_gpu reboot person"),
+    },
+    {
+        "gpu1": ("sxid", "reboot person"),
+        "gpu2": ("ecc no-reset", "reset_gpu reboot person"),
+        "gpu3": ("lost-gpu", "reboot person"),
+        "volta": ("cuda-wrong", "reset_gpu reboot person"),
+    },
+    {
+        "gpu1": (OF_NVLINKS, "reboot person"),
+        "volta": ("bad-branch", "reset_gpu reboot person"),
+    },
+    {
+        "gpu1": (OF_OTHER_LINKS, "person"),
+        "gpu2": ("remap-failed", "person"),
+        "gpu3": ("unlicensed", "person"),
+        "volta": ("diag", "person"),
+    },
 ]
+# These show only after a timeout. Their nodes are never cured, since a node that is sick again needs a new canary.
+SLOW_TO_SHOW = {
+    "gpu3": ("empty-slice", EVERY_REMEDY),
+    "gpu4": ("unprepared", EVERY_REMEDY),
+    "gpu5": ("missing-series", EVERY_REMEDY),
+    "gpu6": ("smi-hang", "reboot person"),
+}
 
 
 def run(playbook, *nodes, options="", **variables):
@@ -89,11 +102,13 @@ def resets(node):
     return client.ssh(node, "cat /opt/lab/resets 2>/dev/null; rm -f /opt/lab/resets").splitlines()
 
 
-def mend(node):
+def mend(*nodes):
     """What a technician does, and the record of a GPU that has never been sick."""
-    client.clear_faults(node)
-    run("site", node).succeeded()
-    client.ssh(node, "rm -f /var/lib/gpufleet/repairs.json /opt/lab/resets")
+    for node in nodes:
+        client.clear_faults(node)
+    run("site", *nodes, **ALL_AT_ONCE).succeeded()
+    for node in nodes:
+        client.ssh(node, "rm -f /var/lib/gpufleet/repairs.json /opt/lab/resets")
     assert cordoned() == set()
 
 
@@ -102,17 +117,45 @@ def show_devices(node, faults):
         restart_dra_plugin(node)
 
 
+def repair_in_vain(sick, report_directory, **variables):
+    """Give the nodes their faults, see that each ends closed after its remedies, and mend them."""
+    for node, (faults, _) in sick.items():
+        for fault in faults.split():
+            client.set_fault(node, fault, 580 if fault == "bad-branch" else 0)
+        show_devices(node, faults)
+    done = run("repair", *sick, nvidia_report_dir=str(report_directory), **STRICT | ALL_AT_ONCE | variables)
+    try:
+        shown = run("status", *sick).status["nodes"]
+        for node, (faults, tried) in sick.items():
+            assert done.outcome(node) == ("failed", "needs_person"), done.output
+            assert remedies(done, node) == tried.split(), done.output
+            assert "kernel.log.gz" in watch.bundle(done.host(node)["bundle"])
+            assert shown[node]["closed"], node
+            if faults == "remap-failed":  # it waits for its person
+                again = run("repair", node, nvidia_report_dir=str(report_directory))
+                assert (again.outcome(node), again.changed) == (("failed", "needs_person"), 0)
+        assert cordoned() == sick.keys() - {"volta"}
+    finally:
+        for node, (faults, _) in sick.items():
+            client.clear_faults(node)
+            show_devices(node, faults)
+            client.ssh(node, "rm -f /run/gpufleet/links.json; systemctl restart nvidia-persistenced")
+        mend(*sick)
+    return done
+
+
 @pytest.fixture(scope="module", autouse=True)
 def fleet():
     start_lab(
         "gpu1,containerd=2",
         "gpu2,count=2,containerd=2",
+        *(f"{node},count=2,containerd=2" for node in SLOW_TO_SHOW),
         "ampere,gpu=a100,kubelet=no",
         "volta,gpu=v100,count=2,kubelet=no",
         "sliced,count=1,kubelet=no",
     )
-    write_file("gpu2", "/etc/systemd/system/nvidia-.service.d/impatient.conf", IMPATIENT)
-    run("site", *NODES, "ampere", "volta", "sliced", nvidia_validation_timeout=60).succeeded()
+    write_file("gpu6", "/etc/systemd/system/nvidia-.service.d/impatient.conf", IMPATIENT)
+    run("site", "all", nvidia_validation_timeout=60).succeeded()
 
 
 def test_a_healthy_fleet_is_not_touched():
@@ -213,25 +256,19 @@ def test_a_reset_restores_the_mig_layout_and_the_tuning():
     assert run("plan", "sliced").outcome("sliced") == ("ready", "proven")
 
 
-@pytest.mark.parametrize(("node", "faults", "tried"), STAYING)
-def test_a_fault_that_stays_ends_closed_with_a_bundle(node, faults, tried, tmp_path):
-    for fault in faults.split():
-        client.set_fault(node, fault, 580 if fault == "bad-branch" else 0)
-    show_devices(node, faults)
-    done = run("repair", node, nvidia_report_dir=str(tmp_path), **STRICT)
-    try:
-        assert (done.outcome(node), remedies(done, node)) == (("failed", "needs_person"), tried.split()), done.output
-        assert "kernel.log.gz" in watch.bundle(done.host(node)["bundle"])
-        assert run("status", node).status["nodes"][node]["closed"]
-        assert cordoned() == {node} & set(NODES)
-        if faults == "remap-failed":  # it waits for its person
-            again = run("repair", node, nvidia_report_dir=str(tmp_path))
-            assert (again.outcome(node), again.changed) == (("failed", "needs_person"), 0)
-    finally:
-        client.clear_faults(node)
-        show_devices(node, faults)
-        client.ssh(node, "rm -f /run/gpufleet/links.json; systemctl restart nvidia-persistenced")
-        mend(node)
+@pytest.mark.parametrize("sick", STAYING, ids=lambda sick: sick["volta"][0])
+def test_a_fault_that_stays_ends_closed_with_a_bundle(sick, tmp_path):
+    repair_in_vain(sick, tmp_path)
+
+
+def test_once_a_canary_is_cured_the_others_are_repaired_side_by_side(tmp_path):
+    client.set_fault("gpu2", "xid")
+    run("repair", "gpu2").succeeded()
+    mend("gpu2")
+    done = repair_in_vain(SLOW_TO_SHOW, tmp_path, nvidia_rollout_initial_batch=len(SLOW_TO_SHOW))
+    assert "a slot for" not in done.output
+    # Each remedy has brought a new pod, and only the last one is named.
+    assert done.host("gpu5")["message"].count("serves no series") == 1
 
 
 def test_what_only_warns_or_does_not_show_is_no_cause_for_a_repair():

@@ -5,11 +5,11 @@ import subprocess
 
 from lab import client
 from lab.node import kernel, machine
-from tests.slow.test_repair import HARMLESS, STAYING
+from tests.slow.test_repair import HARMLESS, SLOW_TO_SHOW, STAYING
 
 
 def test_each_fault_of_the_lab_is_tried_by_the_tests_of_repair():
-    staying = {fault for _, faults, _ in STAYING for fault in faults.split()}
+    staying = {fault for sick in (*STAYING, SLOW_TO_SHOW) for faults, _ in sick.values() for fault in faults.split()}
     assert {"xid", *staying, *HARMLESS} == set(machine.FAULTS)
 
 
