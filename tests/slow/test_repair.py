@@ -102,11 +102,11 @@ def resets(node):
     return client.ssh(node, "cat /opt/lab/resets 2>/dev/null; rm -f /opt/lab/resets").splitlines()
 
 
-def mend(*nodes):
+def mend(*nodes, **variables):
     """What a technician does, and the record of a GPU that has never been sick."""
     for node in nodes:
         client.clear_faults(node)
-    run("site", *nodes, **ALL_AT_ONCE).succeeded()
+    run("site", *nodes, **variables).succeeded()
     for node in nodes:
         client.ssh(node, "rm -f /var/lib/gpufleet/repairs.json /opt/lab/resets")
     assert cordoned() == set()
@@ -140,7 +140,7 @@ def repair_in_vain(sick, report_directory, **variables):
             client.clear_faults(node)
             show_devices(node, faults)
             client.ssh(node, "rm -f /run/gpufleet/links.json; systemctl restart nvidia-persistenced")
-        mend(*sick)
+        mend(*sick, **ALL_AT_ONCE)
     return done
 
 
